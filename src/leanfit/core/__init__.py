@@ -1,0 +1,1 @@
+"""The records and definitions that every other layer shares."""

@@ -1,0 +1,51 @@
+"""Rows held in memory."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from leanfit.core.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some rows of a design, without an intercept column.
+
+    `x` is a float64 array in either memory order, or a SciPy CSC array. It may be the user's own
+    array, so nothing may write to it.
+    """
+
+    x: Any
+    y: Floats
+    weights: Floats | None = None
+    offset: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def sparse(self) -> bool:
+        return not isinstance(self.x, np.ndarray)
+
+    @property
+    def target(self) -> Floats:
+        """What least squares regresses on the columns."""
+        return self.y if self.offset is None else self.y - self.offset
+
+    @property
+    def weights_or_ones(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def take(self, rows: Ints | slice) -> "Block":
+        weights, offset = (v if v is None else v[rows] for v in (self.weights, self.offset))
+        return Block(self.x[rows], self.y[rows], weights, offset)
+
+    def with_columns(self, columns: Ints) -> "Block":
+        """The same rows with these columns; no copy is made when that is all of them."""
+        if np.array_equal(columns, np.arange(self.x.shape[1])):
+            return self
+        return replace(self, x=self.x[:, columns])
+
+    def dense(self) -> "Block":
+        return replace(self, x=self.x.toarray()) if self.sparse else self

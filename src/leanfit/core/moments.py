@@ -1,0 +1,141 @@
+"""The small summaries of rows that least squares needs. They merge across blocks of rows.
+
+Both describe the columns [x, target] about their weighted means, in the data's own units. In
+both, a constant column comes out as exactly zero.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from leanfit.core.arrays import Floats
+from leanfit.core.block import Block
+
+# Subtracting rows may shrink a sum of squares to this share before too many digits are lost.
+_CANCELLATION = 1e-2
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Means and the centred Gram matrix: the fast summary."""
+
+    weight: float
+    mean: Floats
+    gram: Floats
+
+    @staticmethod
+    def of(block: Block) -> "Moments":
+        weights = block.weights_or_ones
+        width = block.x.shape[1]
+        origin = np.append(_origin(block), _typical(block.target)[0])
+        x = block.x - origin[:width] if origin[:width].any() else block.x
+        target = block.target - origin[width]
+        sums = np.stack([weights, weights * target]) @ x
+        if block.weights is not None:
+            x = x * np.sqrt(weights)[:, None]
+        gram = np.empty((width + 1, width + 1))
+        if block.sparse:
+            gram[:width, :width] = (x.T @ x).toarray()
+        else:
+            np.matmul(x.T, x, out=gram[:width, :width])
+        gram[width] = gram[:, width] = np.append(sums[1], weights @ target**2)
+        weight = float(weights.sum())
+        mean = np.append(sums[0], weights @ target) / weight
+        return Moments(weight, origin + mean, _add_outer(gram, -weight, mean))
+
+    @staticmethod
+    def merged(parts: Sequence["Moments"]) -> "Moments":
+        if len(parts) == 1:
+            return parts[0]
+        weight, mean, between = _pool(parts)
+        gram = between.T @ between
+        for part in parts:
+            gram += part.gram
+        return Moments(weight, mean, gram)
+
+    def without(self, part: "Moments") -> "Moments | None":
+        """The summary of the other rows, or None where subtraction would be inaccurate."""
+        weight = self.weight - part.weight
+        if weight < _CANCELLATION * self.weight:
+            return None
+        step = self.mean - part.mean
+        gram = _add_outer(self.gram - part.gram, -part.weight * self.weight / weight, step)
+        if (gram.diagonal() < _CANCELLATION * self.gram.diagonal()).any():
+            return None
+        return Moments(weight, self.mean + step * (part.weight / weight), gram)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Means and a matrix whose cross product is the centred Gram matrix: the accurate summary.
+
+    `root` is triangular unless it has fewer rows than columns.
+    """
+
+    weight: float
+    mean: Floats
+    root: Floats
+
+    @staticmethod
+    def of(block: Block) -> "Factor":
+        weights = block.weights_or_ones
+        rows = np.empty((len(block), block.x.shape[1] + 1), order="F")
+        rows[:, :-1], rows[:, -1] = block.dense().x, block.target
+        origin = _typical(rows)[0]
+        rows -= origin
+        weight = float(weights.sum())
+        mean = weights @ rows / weight
+        rows -= mean
+        if block.weights is not None:
+            rows *= np.sqrt(weights)[:, None]
+        return Factor(weight, origin + mean, _shortened(rows))
+
+    @staticmethod
+    def merged(parts: Sequence["Factor"]) -> "Factor":
+        if len(parts) == 1:
+            return parts[0]
+        weight, mean, between = _pool(parts)
+        return Factor(weight, mean, _shortened(np.vstack([*(p.root for p in parts), between])))
+
+
+def triangular(matrix: Floats) -> Floats:
+    """R of a QR decomposition without pivoting. `matrix` may be overwritten."""
+    rank = min(matrix.shape)
+    if rank == 0:
+        return matrix[:0]
+    packed = lapack.dgeqrt(min(32, rank), matrix, overwrite_a=True)[0]
+    return np.triu(packed[:rank])
+
+
+def _shortened(rows: Floats) -> Floats:
+    return rows if len(rows) < rows.shape[1] else triangular(rows)
+
+
+def _typical(values: Floats) -> tuple[Floats, Floats]:
+    """A middling value that really occurs in each column, and a rough range, from a few rows."""
+    sample = np.sort(values[:: max(1, len(values) // 9)], axis=0)
+    return sample[len(sample) // 2], sample[-1] - sample[0]
+
+
+def _origin(block: Block) -> Floats:
+    """What to subtract before multiplying: nothing, and so no copy, if all columns lie near 0."""
+    if not block.sparse:
+        middle, spread = _typical(block.x)
+        if (np.abs(middle) > 4 * spread).any():
+            return middle
+    return np.zeros(block.x.shape[1])
+
+
+def _add_outer(gram: Floats, factor: float, vector: Floats) -> Floats:
+    """gram + factor * outer(vector, vector), in place."""
+    return blas.dger(factor, vector, vector, a=gram.T, overwrite_a=True).T
+
+
+def _pool(parts: Sequence[Moments] | Sequence[Factor]) -> tuple[float, Floats, Floats]:
+    """Total weight, overall mean, and rows whose cross product is the scatter between parts."""
+    weights = np.array([part.weight for part in parts])
+    steps = np.array([part.mean for part in parts]) - parts[0].mean
+    shift = weights @ steps / weights.sum()
+    return float(weights.sum()), parts[0].mean + shift, np.sqrt(weights)[:, None] * (steps - shift)

@@ -1,0 +1,98 @@
+"""What a method is asked to solve."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from leanfit.core.arrays import Floats
+from leanfit.core.family import Family
+from leanfit.core.lazy import lazy
+from leanfit.core.moments import triangular
+from leanfit.core.rows import Rows
+from leanfit.core.terms import Terms
+from leanfit.core.tolerances import SAFE_CONDITION
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A frozen design with its response and family.
+
+    Columns may depend on each other, and in a fold they may be constant. `center`, `gram` and
+    `root` describe the p + 1 columns [x, target] for least squares, weighted, in the data's own
+    units, and about their means if there is an intercept. They are shared: never write to them.
+    """
+
+    rows: Rows
+    terms: Terms
+    family: Family
+    intercept: bool = True
+
+    @property
+    def n(self) -> int:
+        return self.rows.count
+
+    @property
+    def p(self) -> int:
+        return self.rows.width
+
+    @property
+    def wide(self) -> bool:
+        """Whether the rows themselves are a smaller summary than the Gram matrix."""
+        return self.p >= self.n
+
+    def on(self, rows: Rows) -> "Problem":
+        return replace(self, rows=rows)
+
+    @lazy
+    def center(self) -> Floats:
+        """A model's intercept is `center[-1] - center[:-1] @ coef`."""
+        if not self.intercept:
+            return np.zeros(self.p + 1)
+        return (self.rows.factor if self.wide else self.rows.moments).mean
+
+    @lazy
+    def gram(self) -> Floats:
+        moments = self.rows.moments
+        if self.intercept:
+            return moments.gram
+        return moments.gram + moments.weight * np.outer(moments.mean, moments.mean)
+
+    @lazy
+    def root(self) -> Floats:
+        """A short stand-in for the rows: its cross product is `gram`, at any conditioning.
+
+        It is square and upper triangular unless the problem is `wide`.
+        """
+        if self.cholesky is not None:
+            return self.cholesky
+        factor = self.rows.factor
+        root = factor.root
+        if not self.intercept:
+            root = np.vstack([root, np.sqrt(factor.weight) * factor.mean])
+            root = root if self.wide else triangular(root)
+        return root
+
+    @lazy
+    def cholesky(self) -> Floats | None:
+        """The upper factor of `gram`, or None where that matrix is too inaccurate to solve with."""
+        if self.wide:
+            return None
+        norms = np.sqrt(np.maximum(self.gram.diagonal(), 0))
+        divisors = np.where(norms > 0, norms, 1.0)
+        scaled = self.gram / divisors
+        scaled /= divisors[:, None]
+        np.fill_diagonal(scaled, 1.0)
+        matrix_norm = lapack.dlange("1", scaled.T)
+        upper, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
+        if failed or lapack.dpocon(upper, matrix_norm)[0] * SAFE_CONDITION < 1:
+            return None
+        upper *= norms
+        return upper
+
+    @lazy
+    def norms(self) -> Floats:
+        """The norm of each column of `root`: exactly 0 for one that cannot enter a model."""
+        if self.wide:
+            return np.sqrt(np.einsum("ij,ij->j", self.root, self.root))
+        return np.sqrt(np.maximum(self.gram.diagonal(), 0))

@@ -1,0 +1,83 @@
+"""Where a problem's rows are, and how to make a pass over them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import numpy as np
+
+from leanfit.core.arrays import Ints
+from leanfit.core.block import Block
+from leanfit.core.lazy import lazy
+from leanfit.core.moments import Factor, Moments
+from leanfit.core.runtime import THREAD_WORTHY, map_threads, slices
+
+Result = TypeVar("Result")
+
+_PIECE_CELLS = 1 << 21
+
+
+class Rows(ABC):
+    """Rows of positive weight. Code that uses only `map` and the summaries works at any height."""
+
+    count: int
+    width: int
+    in_memory: bool = True
+
+    @property
+    @abstractmethod
+    def block(self) -> Block:
+        """All rows at once. Rows that are not `in_memory` refuse with a LeanfitError."""
+
+    @abstractmethod
+    def with_columns(self, columns: Ints) -> "Rows":
+        """The same rows with only these columns."""
+
+    @property
+    def masked(self) -> Block:
+        """Like `block` but never a copy: it may hold further rows, which have weight 0."""
+        return self.block
+
+    def map(self, function: Callable[[Block], Result]) -> Iterable[Result]:
+        """One pass: `function` of each piece of the rows, in order."""
+        block = self.block
+        if block.sparse or self.count < 4 * self.width:
+            return [function(block)]
+        if self.count * max(self.width, 8) ** 2 < THREAD_WORTHY:
+            return [function(block)]
+        # The cuts ignore the number of threads, so that rounding does too.
+        pairs = -(-self.count * self.width // (2 * max(_PIECE_CELLS, 8 * self.width**2)))
+        cuts = slices(self.count, 2 * max(pairs, 1))
+        return map_threads(lambda cut: function(block.take(cut)), cuts)
+
+    @lazy
+    def response(self) -> "Rows":
+        """The same rows without any column of the design."""
+        return self.with_columns(np.empty(0, dtype=np.int64))
+
+    @lazy
+    def moments(self) -> Moments:
+        return self._moments()
+
+    @lazy
+    def factor(self) -> Factor:
+        return self._factor()
+
+    def _moments(self) -> Moments:
+        return Moments.merged(list(self.map(Moments.of)))
+
+    def _factor(self) -> Factor:
+        return Factor.merged(list(self.map(Factor.of)))
+
+
+class MemoryRows(Rows):
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self.count, self.width = block.x.shape
+
+    @property
+    def block(self) -> Block:
+        return self._block
+
+    def with_columns(self, columns: Ints) -> Rows:
+        return MemoryRows(self._block.with_columns(columns))

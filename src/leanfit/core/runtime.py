@@ -1,0 +1,150 @@
+"""Threads and cancellation for one call of the library.
+
+BLAS is held to one thread and work is spread over Python threads instead. NumPy and SciPy each
+ship a BLAS whose idle threads spin, so mixing them, or adding compiled kernels, otherwise starves
+the threads that have work. No pool outlives a call, which keeps forking safe.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
+from threadpoolctl import ThreadpoolController
+
+from leanfit.core.arrays import Floats
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Below this many multiplications, starting a thread costs more than it saves.
+THREAD_WORTHY = 2e7
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_cancel_signals: ContextVar[tuple[threading.Event, ...]] = ContextVar("cancel", default=())
+
+
+class Cancelled(BaseException):
+    """Unwinds a worker thread after Ctrl-C, or after another worker failed."""
+
+
+class _BlasLimit:
+    """A limit on a process-wide setting, which the last of several concurrent calls lifts."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limiter: Any = None
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.holders:
+                self.limiter = _blas().limit(limits=1)
+            self.holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.holders -= 1
+            if not self.holders:
+                self.limiter.restore_original_limits()
+
+
+_blas_limit = _BlasLimit()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def thread_count() -> int:
+    """How many threads the calling code may use."""
+    return _threads.get() or _cores()
+
+
+def _cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@contextmanager
+def using_threads(n_jobs: int | None) -> Iterator[None]:
+    """Let the block use `n_jobs` threads: None for all at hand, -1 for every core."""
+    if n_jobs is not None and n_jobs < 0:
+        n_jobs = max(1, _cores() + 1 + n_jobs)
+    token = _threads.set(n_jobs or thread_count())
+    try:
+        with _blas_limit:
+            yield
+    finally:
+        _threads.reset(token)
+
+
+def checkpoint() -> None:
+    """Long loops call this between slices, since only the main thread sees Ctrl-C."""
+    if any(signal.is_set() for signal in _cancel_signals.get()):
+        raise Cancelled
+
+
+def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map in order over the threads at hand, the caller's among them."""
+    pending = list(enumerate(items))
+    workers = min(thread_count(), len(pending))
+    if workers <= 1:
+        return [function(item) for _, item in pending]
+    results: list[Any] = [None] * len(pending)
+    queue = iter(pending)
+    cancel = threading.Event()
+    failures: list[BaseException] = []
+    threads_each = thread_count() // workers
+
+    def work() -> None:
+        _threads.set(threads_each)
+        _cancel_signals.set((*_cancel_signals.get(), cancel))
+        try:
+            for position, item in queue:
+                checkpoint()
+                results[position] = function(item)
+        except BaseException as failure:
+            failures.append(failure)
+            cancel.set()
+
+    others = [threading.Thread(target=copy_context().run, args=(work,)) for _ in range(workers - 1)]
+    try:
+        for thread in others:
+            thread.start()
+        copy_context().run(work)
+        for thread in others:
+            thread.join()
+    finally:
+        cancel.set()
+    if failures:
+        raise failures[0]
+    return results
+
+
+def slices(length: int, count: int) -> list[slice]:
+    """Cut range(length) into at most `count` nearly equal runs."""
+    count = max(1, min(count, length))
+    return [slice(length * k // count, length * (k + 1) // count) for k in range(count)]
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    """`left @ right` for matrices, over the threads at hand when it is large."""
+    (rows, inner), columns = left.shape, right.shape[1]
+    # A thin product is bound by memory, and costs as much as one about eight wide.
+    if max(rows, 8) * inner * max(columns, 8) < THREAD_WORTHY:
+        return left @ right
+    result = np.empty((rows, columns))
+    cuts = slices(max(rows, columns), thread_count())
+    if rows >= columns:
+        map_threads(lambda cut: np.matmul(left[cut], right, out=result[cut]), cuts)
+    else:
+        map_threads(lambda cut: np.matmul(left, right[:, cut], out=result[:, cut]), cuts)
+    return result

@@ -1,0 +1,27 @@
+"""What a method is told about the call that runs it."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+from leanfit.core.path import Path
+
+
+@dataclass(frozen=True)
+class Task:
+    # What chooses the model: a criterion's name, "cv", "press" or "pvalue".
+    by: str = "bic"
+    # The user's error variance for Cp and its relatives.
+    sigma2: float | None = None
+    seed: int = 0
+    # How often this call runs the method, folds included. They share a time limit.
+    runs: int = 1
+    # In a fold only coefficients and sizes are used, so deviances may be left as NaN.
+    in_fold: bool = False
+    # This method's path for this problem under another criterion: work to build on.
+    earlier: Path | None = None
+    executor: Executor | None = None
+
+    @property
+    def guide(self) -> str:
+        """The criterion that steers a search, which BIC does when `by` is not a criterion."""
+        return "bic" if self.by in ("cv", "press", "pvalue") else self.by

@@ -1,0 +1,13 @@
+"""The numerical thresholds that are part of the product's definitions."""
+
+# A column depends on others when its centred residual norm is under this share of its own.
+DEPENDENT = 1e-9
+
+# A fit is perfect when its deviance is at most this share of the null model's.
+PERFECT = 1e-20
+
+# Deviances that differ by less than this share are tied.
+TIED = 1e-11
+
+# Up to this condition number, results from a scaled Gram matrix keep ten digits.
+SAFE_CONDITION = 1e6

@@ -1,0 +1,16 @@
+"""One fitted model."""
+
+from typing import NamedTuple
+
+from leanfit.core.arrays import Floats, Ints
+
+
+class Fit(NamedTuple):
+    """`columns` are those asked for, in that order, less any that depend on earlier ones."""
+
+    columns: Ints
+    coef: Floats
+    intercept: float
+    deviance: float
+    # Columns of the design whose coefficients run to infinity; the deviance is then the limit.
+    separated: tuple[int, ...] = ()

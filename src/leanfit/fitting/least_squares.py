@@ -1,0 +1,40 @@
+"""Least squares on a problem's root, accurate at any conditioning."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from leanfit.core.arrays import Floats, Ints
+from leanfit.core.moments import triangular
+from leanfit.core.problem import Problem
+from leanfit.core.tolerances import DEPENDENT
+from leanfit.fitting.fit import Fit
+
+
+def independent_factor(problem: Problem, columns: Ints) -> tuple[Ints, Floats]:
+    """The columns that do not depend on earlier ones, and the square R of [those, target]."""
+    limits = DEPENDENT * problem.norms
+    columns = columns[limits[columns] > 0]
+    factor = triangular(problem.root[:, np.append(columns, problem.p)])
+    while True:
+        pivots = np.abs(factor.diagonal()[: len(columns)])
+        weak = np.flatnonzero(pivots < limits[columns[: len(pivots)]])
+        first = weak[0] if len(weak) else len(pivots)
+        if first == len(columns):
+            break
+        # Drop that column and every later one that the sound columns before it explain.
+        remains = np.linalg.norm(factor[first:, :-1], axis=0) >= limits[columns]
+        remains[:first], remains[first] = True, False
+        columns, factor = columns[remains], factor[:, np.append(remains, True)]
+        corner = triangular(factor[first:, first:])
+        factor = factor[: first + len(corner)]
+        factor[first:, first:] = corner
+    if len(factor) == len(columns):
+        factor = np.vstack([factor, np.zeros(len(columns) + 1)])
+    return columns, factor
+
+
+def fit_least_squares(problem: Problem, columns: Ints) -> Fit:
+    columns, factor = independent_factor(problem, columns)
+    coef = lapack.dtrtrs(factor[:-1, :-1], factor[:-1, -1])[0] if len(columns) else np.empty(0)
+    intercept = problem.center[-1] - problem.center[columns] @ coef
+    return Fit(columns, coef, float(intercept), float(factor[-1, -1] ** 2))

@@ -1,0 +1,135 @@
+"""The criteria, tied to one problem."""
+
+from typing import Any
+
+import numpy as np
+
+from leanfit.core.arrays import Floats
+from leanfit.core.criteria import CRITERIA, Criterion, Statistics
+from leanfit.core.errors import LeanfitError
+from leanfit.core.lazy import lazy
+from leanfit.core.problem import Problem
+from leanfit.core.terms import Terms
+from leanfit.core.tolerances import PERFECT
+from leanfit.fitting.fit import Fit
+from leanfit.fitting.models import fit_model
+
+# Past this many columns, the full model is fitted only if Cp or a relative is asked for by name.
+_CHEAP_FULL_MODEL = 2000
+
+
+class Scorer:
+    """Scores models of one problem, fitting its null and full models only when they are needed."""
+
+    def __init__(self, problem: Problem, sigma2: float | None = None) -> None:
+        self.problem = problem
+        self.given_sigma2 = sigma2
+
+    @lazy
+    def null(self) -> Fit:
+        """The model with only the intercept and the offset."""
+        problem = self.problem
+        bare = Problem(problem.rows.response, Terms.plain([]), problem.family, problem.intercept)
+        return fit_model(bare, np.empty(0, dtype=np.int64))
+
+    @property
+    def perfect(self) -> float:
+        """The deviance at or below which a fit is perfect. Criteria treat all such as equal."""
+        return max(PERFECT * self.null.deviance, 1e-300)
+
+    @lazy
+    def sigma2(self) -> float | None:
+        """The error variance, or None if the full model leaves no residual to estimate it by."""
+        if self.given_sigma2 is not None:
+            return self.given_sigma2
+        problem = self.problem
+        if problem.p > max(problem.n, _CHEAP_FULL_MODEL):
+            return None
+        full = fit_model(problem, np.arange(problem.p))
+        spare = problem.n - len(full.columns) - problem.intercept
+        return max(full.deviance, self.perfect) / spare if spare > 0 else None
+
+    @lazy
+    def _likelihood_constant(self) -> float:
+        return sum(self.problem.rows.response.map(self.problem.family.likelihood_constant))
+
+    def available(self) -> list[str]:
+        """The criteria that a table of this problem's models shows."""
+        least_squares = self.problem.family.least_squares
+        cheap = self.given_sigma2 is not None or self.problem.p <= _CHEAP_FULL_MODEL
+        has_sigma2 = least_squares and cheap and self.sigma2 is not None
+        return [
+            name
+            for name, criterion in CRITERIA.items()
+            if (least_squares or not criterion.needs_least_squares)
+            and (has_sigma2 or not criterion.needs_sigma2)
+        ]
+
+    def check(self, name: str) -> Criterion:
+        """The criterion of this name, or an error that says what it lacks here."""
+        criterion, problem = CRITERIA[name], self.problem
+        if criterion.needs_least_squares and not problem.family.least_squares:
+            raise LeanfitError(
+                f"by={name!r} needs least squares, and the family is {problem.family.name}. "
+                "Use 'aic', 'aicc', 'bic', 'ebic' or 'cv'."
+            )
+        if criterion.needs_sigma2 and self.sigma2 is None:
+            raise LeanfitError(
+                f"by={name!r} needs the error variance, which the full model cannot estimate "
+                f"from {problem.n:,} rows with {problem.p:,} columns. "
+                "Give sigma2, or use by='ebic' or by='cv'."
+            )
+        return criterion
+
+    def values(self, name: str, deviance: Any, size: Any, df: Any = None) -> Floats:
+        """The criterion of models with these deviances and sizes, which broadcast."""
+        criterion = self.check(name)
+        floored = np.maximum(deviance, self.perfect)
+        loss = self.problem.family.likelihood_loss(floored, self.problem.n)
+        return self._apply(criterion, floored, loss + self._likelihood_constant, size, df)
+
+    def ranking_lines(self, name: str, size: Any, df: Any = None) -> tuple[Floats, Floats]:
+        """Slope and shift for each size, for searches to compare models by.
+
+        `slope * max(deviance, perfect) + shift` orders models as the criterion does, smaller being
+        better. The slope is positive; the shift is infinite for a size that cannot be chosen.
+        Lines from different calls are comparable.
+        """
+        criterion, zero = self.check(name), np.zeros(np.shape(size))
+        if criterion.likelihood_based:
+            penalty = self._apply(criterion, zero, zero, size, df)
+            slope, shift = self.problem.family.ranking_line(penalty, self.problem.n)
+        else:
+            unit = self.perfect / PERFECT
+            origin = self._apply(criterion, np.zeros(1), np.zeros(1), 0, None)
+            at_zero = self._apply(criterion, zero, zero, size, df)
+            at_unit = self._apply(criterion, zero + unit, zero, size, df)
+            with np.errstate(invalid="ignore"):
+                slope = criterion.sign * (at_unit - at_zero) / unit
+            shift = criterion.sign * (at_zero - origin)
+        usable = np.isfinite(slope) & np.isfinite(shift)
+        return np.where(usable, slope, 1.0), np.where(usable, shift, np.inf)
+
+    def ranks(self, name: str, deviance: Any, size: Any, df: Any = None) -> Floats:
+        """Positive numbers in the criterion's order, whose rounding is relative to their size."""
+        slope, shift = self.ranking_lines(name, size, df)
+        return slope * np.maximum(deviance, self.perfect) + shift
+
+    def _apply(
+        self, criterion: Criterion, deviance: Floats, neg2_loglik: Floats, size: Any, df: Any
+    ) -> Floats:
+        problem = self.problem
+        d = np.asarray(size if df is None else df, dtype=float) + problem.intercept
+        statistics = Statistics(
+            deviance=deviance,
+            neg2_loglik=neg2_loglik,
+            size=np.asarray(size, dtype=float),
+            d=d + np.zeros_like(deviance),
+            n=problem.n,
+            candidates=problem.p,
+            intercept=problem.intercept,
+            dispersions=int(problem.family.least_squares),
+            null_deviance=self.perfect / PERFECT,
+            sigma2=(self.sigma2 if criterion.needs_sigma2 else None) or np.nan,
+        )
+        return criterion.formula(statistics)

@@ -1,0 +1,147 @@
+"""The one table of methods, which drives the functions, the command and the estimators."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from leanfit.core.errors import unknown
+from leanfit.core.keywords import Keywords
+from leanfit.methods.keywords import (
+    BestSubsetKeywords,
+    ComponentKeywords,
+    ElasticNetKeywords,
+    PenaltyKeywords,
+    StepwiseKeywords,
+    SubsetKeywords,
+)
+
+if TYPE_CHECKING:
+    from leanfit.core.path import Path
+    from leanfit.core.problem import Problem
+    from leanfit.core.task import Task
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    title: str
+    purpose: str
+    # Named, not imported, so that only the method in use is loaded.
+    function: str
+    keywords: type[Keywords]
+    # "single" fits one model, and "subset", "penalty" and "components" a path of that kind.
+    kind: str
+    presets: Mapping[str, Any] = field(default_factory=dict)
+
+    def run(self, problem: "Problem", keywords: Keywords, task: "Task") -> "Path":
+        return resolve_name(f"leanfit.methods.{self.function}")(problem, keywords, task)
+
+    @property
+    def unpenalised(self) -> bool:
+        """Whether each of its models is the ordinary fit of that model's terms."""
+        return self.kind in ("single", "subset")
+
+
+# The methods that are public functions and commands.
+METHODS = {
+    method.name: method
+    for method in (
+        Method(
+            "best_subset",
+            "Best subset",
+            "Find the best model of every size by an exact search, and choose among them.",
+            "subset.search:best_subset",
+            BestSubsetKeywords,
+            "subset",
+        ),
+        Method(
+            "stepwise",
+            "Stepwise search",
+            "Add or drop one term at a time, and choose among the models on the way.",
+            "stepwise.search:stepwise",
+            StepwiseKeywords,
+            "subset",
+        ),
+        Method(
+            "all_subsets",
+            "All subsets",
+            "Fit every subset of the terms, and list them all.",
+            "enumeration:all_subsets",
+            SubsetKeywords,
+            "subset",
+        ),
+        Method(
+            "ridge",
+            "Ridge",
+            "Shrink all coefficients by a squared penalty, and choose its strength.",
+            "shrinkage.ridge:ridge",
+            PenaltyKeywords,
+            "penalty",
+        ),
+        Method(
+            "lasso",
+            "Lasso",
+            "Shrink coefficients, some to zero, by an absolute penalty, and choose its strength.",
+            "shrinkage.elastic_net:lasso",
+            PenaltyKeywords,
+            "penalty",
+        ),
+        Method(
+            "elastic_net",
+            "Elastic net",
+            "Mix the lasso and ridge penalties, and choose their strength.",
+            "shrinkage.elastic_net:elastic_net",
+            ElasticNetKeywords,
+            "penalty",
+        ),
+        Method(
+            "pcr",
+            "Principal components regression",
+            "Regress on the leading principal components, and choose how many.",
+            "components.pcr:pcr",
+            ComponentKeywords,
+            "components",
+        ),
+        Method(
+            "pls",
+            "Partial least squares",
+            "Regress on the components that covary most with the response, and choose how many.",
+            "components.pls:pls",
+            ComponentKeywords,
+            "components",
+        ),
+        Method(
+            "fit",
+            "Fitted model",
+            "Fit the one model that the formula names.",
+            "single:full_model",
+            Keywords,
+            "single",
+        ),
+    )
+}
+
+
+def _stepwise(direction: str) -> Method:
+    return replace(METHODS["stepwise"], name=direction, presets={"direction": direction})
+
+
+# The names that `method=` and `methods=` take.
+NAMED_METHODS = {
+    method.name: method
+    for method in (
+        replace(METHODS["fit"], name="null", title="Null model", function="single:null_model"),
+        replace(METHODS["fit"], name="full", title="Full model"),
+        METHODS["best_subset"],
+        *map(_stepwise, ("forward", "backward", "both")),
+        *(METHODS[name] for name in ("ridge", "lasso", "elastic_net", "pcr", "pls")),
+    )
+}
+
+
+def method_named(name: str) -> Method:
+    known = NAMED_METHODS | METHODS
+    if not isinstance(name, str) or name not in known:
+        raise unknown("method", name, NAMED_METHODS)
+    return known[name]

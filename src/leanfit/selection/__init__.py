@@ -1,0 +1,1 @@
+"""Folds, cross-validation and the choice among the models of a path."""
