@@ -1,0 +1,125 @@
+"""All subsets: one fitted model for each admissible set of terms."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leanfit.core.arrays import Bools, Ints
+from leanfit.core.errors import LeanfitError, counted
+from leanfit.core.path import Path
+from leanfit.core.problem import Problem
+from leanfit.core.progress import progress
+from leanfit.core.runtime import checkpoint
+from leanfit.core.task import Task
+from leanfit.fitting.fit import Fit
+from leanfit.fitting.irls import fit_glm
+from leanfit.fitting.least_squares import independent_factor
+from leanfit.fitting.models import path_of_fits
+from leanfit.fitting.subsets import solve_subsets
+from leanfit.methods.keywords import SubsetKeywords
+from leanfit.methods.scope import Scope
+
+# Memory limits least squares: this allows all subsets of 22 columns. Time limits other families.
+MOST_COEFFICIENTS = 100_000_000
+MOST_ITERATIVE_FITS = 1 << 16
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _ListedKeywords(SubsetKeywords):
+    """Makes a fold fit the same subsets as all rows do, whatever is dependent or constant there."""
+
+    members: Bools
+
+
+def all_subsets(problem: Problem, keywords: SubsetKeywords, task: Task) -> Path:
+    if isinstance(keywords, _ListedKeywords):
+        members = keywords.members
+    else:
+        members = _admissible(problem, Scope(problem, keywords))
+    fit = _fit_least_squares if problem.family.least_squares else _fit_iteratively
+    listed = _ListedKeywords(members=members, hierarchy=keywords.hierarchy)
+    return replace(fit(problem, members), matched_by_size=False, fold_keywords=listed)
+
+
+def _admissible(problem: Problem, scope: Scope) -> Bools:
+    """Subsets by terms, in order of size and then of columns."""
+    terms = problem.terms
+    smallest = _rank(problem, terms.columns(terms.kept))
+    scope.check_smallest(smallest)
+    room = max(scope.largest - smallest, 0)
+    deficiency = problem.p - _rank(problem, np.arange(problem.p))
+    # The least that a term adds to the size. One that others need may be redundant itself.
+    least = np.maximum(terms.widths - deficiency, scope.droppable(np.ones_like(terms.kept)))
+    members, added = _list_subsets(problem, scope, least, room)
+    if deficiency:
+        added = _sizes(problem, members) - smallest
+        admissible = (added <= room) & ~_holds_redundant(problem, scope, members, added + smallest)
+        members, added = members[admissible], added[admissible]
+    absent = ~np.packbits(members, axis=1)
+    return members[np.lexsort((*absent.T[::-1], added.astype(np.min_scalar_type(room))))]
+
+
+def _list_subsets(problem: Problem, scope: Scope, costs: Ints, room: int) -> tuple[Bools, Ints]:
+    """The hierarchical subsets whose free terms cost at most `room` together, and those totals."""
+    most = MOST_COEFFICIENTS // max(problem.p, 1)
+    if not problem.family.least_squares:
+        most = min(most, MOST_ITERATIVE_FITS)
+    capacity = min(most, 2 ** int(scope.free.sum()))
+    members, totals = np.empty((capacity, len(costs)), dtype=bool), np.zeros(capacity, dtype=int)
+    members[0], count = ~scope.free, 1
+    for term in np.flatnonzero(scope.free).tolist():
+        fits = totals[:count] <= room - costs[term]
+        for parent in scope.parents.get(term, ()):
+            fits &= members[:count, parent]
+        bases = np.flatnonzero(fits)
+        new = slice(count, count + len(bases))
+        if new.stop > most:
+            raise LeanfitError(
+                f"all_subsets lists at most {most:,} subsets of this problem, and its "
+                f"{counted(len(costs), 'term')} give more. Use best_subset, which finds the best "
+                "models without listing the rest, or set a lower max_size."
+            )
+        members[new], totals[new] = members.take(bases, axis=0), totals[bases] + costs[term]
+        members[new, term], count = True, new.stop
+    return members[:count], totals[:count]
+
+
+def _holds_redundant(problem: Problem, scope: Scope, members: Bools, sizes: Ints) -> Bools:
+    """Whether a subset could drop a term and keep its size."""
+    redundant = np.zeros(len(members), dtype=bool)
+    suspects = np.flatnonzero(sizes < _columns(problem, members).sum(axis=1))
+    droppable = scope.droppable(members[suspects])
+    for term in np.flatnonzero(droppable.any(axis=0))[::-1]:
+        rows = suspects[droppable[:, term] & ~redundant[suspects]]
+        without = members[rows]
+        without[:, term] = False
+        redundant[rows] = _sizes(problem, without) == sizes[rows]
+    return redundant
+
+
+def _rank(problem: Problem, columns: Ints) -> int:
+    return len(independent_factor(problem, columns)[0])
+
+
+def _sizes(problem: Problem, members: Bools) -> Ints:
+    return solve_subsets(problem.root, _columns(problem, members)).size
+
+
+def _columns(problem: Problem, members: Bools) -> Bools:
+    return members if members.shape[1] == problem.p else members.take(problem.terms.owner, axis=1)
+
+
+def _fit_least_squares(problem: Problem, members: Bools) -> Path:
+    coef, rss, size = solve_subsets(problem.root, _columns(problem, members))
+    intercept = problem.center[-1] - coef @ problem.center[:-1]
+    return Path(np.arange(problem.p), coef, intercept, rss, size, members=members)
+
+
+def _fit_iteratively(problem: Problem, members: Bools) -> Path:
+    fits: list[Fit] = []
+    with progress("All subsets") as report:
+        for row in members:
+            checkpoint()
+            fits.append(fit_glm(problem, problem.terms.columns(row), fits[-1] if fits else None))
+            report(len(fits) / len(members))
+    return path_of_fits(problem, members, fits)

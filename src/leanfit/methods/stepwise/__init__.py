@@ -1,0 +1,1 @@
+"""Stepwise search: one walk, steered by a rule, over the models of any family."""
