@@ -1,0 +1,28 @@
+"""The keywords that settle how a file is read."""
+
+from dataclasses import dataclass
+
+from leanfit.core.keywords import Keywords, keyword
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FileKeywords(Keywords):
+    sheet: str | None = keyword(
+        None, str, "The workbook's sheet, by name. By default the first that holds a table."
+    )
+    encoding: str = keyword("utf-8", str, "A text file's encoding, such as cp1252 or utf-16.")
+    delimiter: str | None = keyword(
+        None, str, "What separates the columns: one character, or 'tab'. Detected by default."
+    )
+    decimal: str | None = keyword(
+        None, str, "The decimal mark, '.' or ','. Detected by default.", choices=(".", ",")
+    )
+    skip: int | None = keyword(
+        None, int, "The number of lines above the header. Detected by default.", least=0
+    )
+
+
+def option(name: str, value: object) -> str:
+    """A keyword as a message names it, for users of the functions and of the command alike."""
+    plain = str(value).replace("-", "").replace("_", "").isalnum()
+    return f"{name}={value!r} (--{name} {value if plain else repr(value)})"

@@ -1,0 +1,140 @@
+"""How people write numbers, dates and missing values. Functions take and give Arrow arrays."""
+
+import re
+import unicodedata
+import warnings
+from contextlib import suppress
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+MISSING = ("", "NA", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT")
+MISSING += ("NULL", "null", "#NULL!", "\\N", "?", ".", "..")
+# Among words these may well be levels: "None", "-" beside "+", "Na" beside "Cl".
+MISSING_VALUE = (*MISSING, "None", "Null", "na", "Na", "N/a", "NAN", "missing", "Missing")
+MISSING_VALUE += ("MISSING", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "...", "…")
+_MISSING, _MISSING_VALUE = pa.array(MISSING), pa.array(MISSING_VALUE)
+
+SPREADSHEET_ERROR = r"^#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|SPILL!|CALC!|#{3,})$"
+UNIT = r"(?:%|(?:US|[RACS])?\p{Sc}|USD|EUR|GBP|CHF)"
+MEASUREMENT = r"^[<>~≤≥]? ?[-+]?\d[\d.,]* ?[\pL°/²³]{0,8}$"
+
+_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])\pL*\.?"
+_TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|[a-z]{3,4}|[-+][\d:]{2,5}))?"
+_DAYS = (
+    r"\d{4}[-/.] ?\d\d?[-/.] ?\d\d?\.?",
+    r"\d\d?[-/]\d\d?[-/](?:\d\d){1,2}",
+    r"\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d",
+    r"(?:19|20)\d\d(?:[-/](?:0[1-9]|1[0-2])|[- ]?[qwm]\d\d?)|(?:\d\d?/|q\d[- ])(?:19|20)\d\d",
+    r"\d{4}[年년] ?\d\d?[月월](?: ?\d\d?[日일])?",
+    rf"\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:,?[-/ ]?(?:\d\d){{1,2}})?",
+    rf"\d\d?\.? (?:de )?\pL{{3,10}}\.? (?:de )?(?:19|20)\d\d",
+    rf"{_MONTH}(?: \d\d?(?:st|nd|rd|th)?,? \d{{4}}|[- ](?:\d\d){{1,2}})",
+)
+DATE = rf"(?i)^(?:(?:\pL{{3,9}},? )?(?:{'|'.join(_DAYS)})(?:(?:t|,? ){_TIME})?|{_TIME})$"
+
+
+def _digits(decimal: str, thousands: str) -> str:
+    """An unsigned number. Groups of two are the Indian lakh and crore."""
+    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"  # noqa: RUF001
+    if decimal == ",":
+        grouped = grouped.partition("|")[0]
+    return rf"(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?"
+
+
+def _number(digits: str) -> str:
+    amount = rf"(?:{UNIT} ?)?{digits}(?: ?{UNIT})?"
+    signed = rf"[-+]? ?{amount}|{UNIT} ?[-+] ?{digits}|{amount} ?-"
+    return rf"^(?:{signed}|(?:{UNIT} ?)?\({amount}\)(?: ?{UNIT})?|[-+]?(?i:inf|infinity))$"
+
+
+NUMBER = {".": _number(_digits(".", ",")), ",": _number(_digits(",", "."))}
+_ROUGH_NUMBER = re.compile(r"[-+(\N{MINUS SIGN}$€£ ]*[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?[-%)$€£ ]*")
+
+
+def is_number(cell: str) -> bool:
+    """Whether one cell is a number in any notation, judged roughly."""
+    return _ROUGH_NUMBER.fullmatch(cell) is not None
+
+
+def tidy_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
+
+
+def tidy(cells: pa.Array) -> pa.Array:
+    """Remove the differences that nobody sees: padding, kinds of space, forms of an accent."""
+    cells = pc.replace_substring_regex(cells, r"[\s\pZ]{2,}|[\t\r\n\x{a0}\x{2009}\x{202f}]", " ")
+    cells = pc.utf8_trim(cells, " \0\u200b\u3000\ufeff")
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        return cells
+    composed = [cell and unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()]
+    return pa.array(composed, pa.string())
+
+
+def without_markers(cells: pa.Array, among_words: bool = False) -> pa.Array:
+    return pc.if_else(pc.is_in(cells, _MISSING if among_words else _MISSING_VALUE), None, cells)
+
+
+def matches(cells: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(cells, pattern).fill_null(False)
+
+
+def plain_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray | None:
+    """The quick way, for bare numbers and missing values. None if there is anything else."""
+    # A cast that fails is slow, so text is turned away on its first cells.
+    if len(cells) > 2000 and plain_numbers(cells[:100], decimal) is None:
+        return None
+    if decimal == ".":
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64())
+    cells = without_markers(pc.ascii_trim_whitespace(cells))
+    if decimal != "." and pc.any(pc.match_substring(cells, ".")).as_py():
+        return None
+    with suppress(pa.ArrowInvalid):
+        return (pc.replace_substring(cells, ",", ".") if decimal == "," else cells).cast("float64")
+    return None
+
+
+def narrowed(cells: pa.Array) -> pa.Array:
+    """Full-width digits and typographic minus signs as a keyboard has them."""
+    return pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), r"[\x{2212}\x{2013}]", "-")
+
+
+def units(cells: pa.Array) -> pa.Array:
+    """The percent or currency sign of each cell, or ""."""
+    return pc.struct_field(pc.extract_regex(cells, f"(?P<unit>{UNIT})"), 0).fill_null("")
+
+
+def written_numbers(cells: pa.Array, decimal: str, unit: str) -> pa.Array:
+    """Tidy cells as numbers, with null for those that are not numbers in this notation."""
+    cells = narrowed(cells)
+    signs = units(cells)
+    # A bare 0.5 among percentages could be half of one percent, or fifty.
+    bare = matches(cells, r"^0([.,]0+)?$") if unit == "%" else pc.equal(signs, "")
+    valid = pc.and_(matches(cells, NUMBER[decimal]), pc.or_(pc.equal(signs, unit), bare))
+    cells = pc.if_else(valid, cells, None)
+    negative = matches(cells, r"^[^\d]*[-(]|-$")
+    thousands = "," if decimal == "." else "."
+    digits = pc.replace_substring_regex(cells, rf"{UNIT}|[{thousands} '\x{{2019}}()]", "")
+    sizes = pc.replace_substring(pc.utf8_trim(digits, "+-"), ",", ".").cast(pa.float64())
+    return pc.if_else(negative, pc.negate(sizes), sizes)
+
+
+def date_formats(cell: str) -> list[str]:
+    """The formats that this date may be written in."""
+    if re.match(r"\d{4}-\d\d", cell):
+        return ["ISO8601"]
+    if short := re.fullmatch(r"\d\d?([-/.])\d\d?\1\d\d", cell):
+        return [short[1].join(order) for order in (("%m", "%d", "%y"), ("%d", "%m", "%y"))]
+    with warnings.catch_warnings(action="ignore"):
+        guesses = [guess_datetime_format(cell, dayfirst=first) for first in (False, True)]
+    usable = (guess for guess in guesses if guess and not guess.startswith(("%Y/%d", "%Y.%d")))
+    return list(dict.fromkeys(usable))
+
+
+def written_dates(cells: pa.Array, date_format: str) -> pa.Array:
+    """Tidy cells as times without a zone, with null for those that are not in this format."""
+    times = pd.to_datetime(cells.to_pandas(), format=date_format, errors="coerce", utc=True)
+    return pa.array(times.dt.tz_localize(None).dt.as_unit("us"))
