@@ -1,0 +1,82 @@
+"""The penalties that a path is fitted at."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leanfit.core.arrays import Floats
+from leanfit.core.errors import LeanfitError
+from leanfit.methods.keywords import PenaltyKeywords
+
+_GRID_LENGTH = 100
+_EXTENSION_LENGTH = 50
+_MOST_EXTENSIONS = 2
+
+
+def penalty_grid(keywords: PenaltyKeywords, span: Callable[[], tuple[float, float]]) -> Floats:
+    """The user's penalties, largest first, or else a grid over `span()`: (largest, smallest)."""
+    if keywords.penalty is not None:
+        return np.sort(nonnegative(keywords.penalty, "penalty"))[::-1].copy()
+    largest, smallest = span()
+    steps = np.arange(_GRID_LENGTH + keywords.extensions * _EXTENSION_LENGTH)
+    return largest * (smallest / largest) ** (steps / (_GRID_LENGTH - 1))
+
+
+def grid_fields(keywords: PenaltyKeywords, penalties: Floats, **details: Floats) -> dict[str, Any]:
+    """The fields of a Path on this grid. With `details`, each penalty has several rows."""
+    rows = max([len(penalties), *map(len, details.values())])
+    column = np.repeat(penalties, rows // len(penalties))
+    fields: dict[str, Any] = {
+        "details": {"penalty": column, **details},
+        "matched_by_size": False,
+        "fold_keywords": replace(keywords, penalty=penalties),
+    }
+    if keywords.penalty is None and keywords.extensions < _MOST_EXTENSIONS:
+        fields["extended_keywords"] = replace(keywords, extensions=keywords.extensions + 1)
+        fields["at_edge"] = column == column[-1]
+    return fields
+
+
+def ridge_span(curvatures: Floats, n: int) -> tuple[float, float]:
+    """Ridge penalties from nearly null to nearly unpenalised.
+
+    `curvatures` holds the loss's second derivative along each penalised column, over the column's
+    penalty factor. Their sum over the penalty bounds the degrees of freedom.
+    """
+    if not len(curvatures):
+        return 1.0, 1e-3
+    # With more columns than rows, the columns' curvature is shared among only n directions.
+    depth = 1e-4 if len(curvatures) < n else 1e-3 * len(curvatures) / n
+    return 100 * float(curvatures.sum()), depth * float(curvatures.min())
+
+
+def elastic_span(
+    steepest: float, curvatures: Floats, n: int, l1_ratio: float
+) -> tuple[float, float]:
+    """Penalties from the null model on. `steepest` is the least lasso penalty that gives it."""
+    if l1_ratio == 0 or steepest == 0:
+        return ridge_span(curvatures, n)
+    largest = steepest / l1_ratio
+    smallest = largest * (1e-3 if len(curvatures) < n else 1e-2)
+    if l1_ratio < 1:
+        # The lasso's part scales with the response and the ridge's does not. Both must fade.
+        smallest = min(smallest, 10 * ridge_span(curvatures, n)[1] / (1 - l1_ratio))
+    return largest, smallest
+
+
+def nonnegative(values: Any, name: str) -> Floats:
+    """A keyword's number, or sequence of numbers, as a vector."""
+    try:
+        given = np.atleast_1d(values)
+        numbers = given.astype(float)
+        usable = given.dtype.kind not in "SU" and numbers.ndim == 1 and len(numbers) > 0
+    except (TypeError, ValueError):
+        usable = False
+    if not usable:
+        raise LeanfitError(f"{name} must be a number or a sequence of numbers, not {values!r}.")
+    wrong = ~(np.isfinite(numbers) & (numbers >= 0))
+    if wrong.any():
+        raise LeanfitError(f"{name} must be finite and at least 0, not {numbers[wrong][0]:g}.")
+    return numbers

@@ -1,0 +1,73 @@
+"""Weighted means and variances of the columns, by the cheapest road for a problem's shape."""
+
+import numpy as np
+
+from leanfit.core.arrays import Floats, Ints
+from leanfit.core.block import Block
+from leanfit.core.problem import Problem
+from leanfit.core.runtime import map_threads, slices
+
+# Pieces of this many cells stay in a core's cache between operations.
+CACHED_CELLS = 1 << 16
+
+# Pieces are dealt to this many tasks whatever the number of threads, so that rounding is the same.
+_TASKS = 4
+
+
+def is_sparse(problem: Problem) -> bool:
+    return problem.rows.in_memory and problem.rows.masked.sparse
+
+
+def is_summarised(problem: Problem) -> bool:
+    """Whether the Gram matrix of all columns is worth its time and memory."""
+    if not problem.rows.in_memory:
+        return True
+    if is_sparse(problem) and problem.p**2 > max(problem.rows.masked.x.nnz, 500**2):
+        return False
+    return not problem.wide
+
+
+def column_spread(problem: Problem) -> tuple[Floats, Floats]:
+    """Mean and population variance of each column. A constant one has a variance of exactly 0."""
+    if is_summarised(problem):
+        moments = problem.rows.moments
+        mean, variance = moments.mean[:-1], moments.gram.diagonal()[:-1] / moments.weight
+    else:
+        block = problem.rows.masked
+        mean, variance = _sparse_spread(block) if block.sparse else _dense_spread(block)
+    # Sparse columns are centred after squaring, which leaves rounding where there is no variance.
+    floor = 1e-13 * mean**2 if is_sparse(problem) else 0.0
+    return mean, np.where(variance > floor, variance, 0.0)
+
+
+def second_moments(problem: Problem, columns: Ints) -> Floats:
+    """The weighted mean products of these columns, about their means if there is an intercept."""
+    if not is_summarised(problem):
+        problem = problem.on(problem.rows.with_columns(columns))
+        columns = np.arange(len(columns))
+    return problem.gram[np.ix_(columns, columns)] / problem.rows.moments.weight
+
+
+def _dense_spread(block: Block) -> tuple[Floats, Floats]:
+    x, shares = block.x, block.weights_or_ones / block.weights_or_ones.sum()
+    origin = x[np.argmax(shares)].copy()
+    sums = np.zeros((2, x.shape[1]))
+
+    def add_columns(columns: slice) -> None:
+        part = x[:, columns]
+        pieces = -(-part.size // CACHED_CELLS)
+        by_rows = part.strides[0] > part.strides[1]
+        for cut in slices(part.shape[not by_rows], pieces):
+            rows, within = (cut, slice(None)) if by_rows else (slice(None), cut)
+            piece = part[rows, within] - origin[columns][within]
+            sums[0, columns][within] += shares[rows] @ piece
+            sums[1, columns][within] += shares[rows] @ np.square(piece, out=piece)
+
+    map_threads(add_columns, slices(x.shape[1], _TASKS if x.size > 16 * CACHED_CELLS else 1))
+    return origin + sums[0], sums[1] - sums[0] ** 2
+
+
+def _sparse_spread(block: Block) -> tuple[Floats, Floats]:
+    x, shares = block.x, block.weights_or_ones / block.weights_or_ones.sum()
+    mean = shares @ x
+    return mean, shares @ x.power(2) - mean**2
