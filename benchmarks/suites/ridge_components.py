@@ -1,0 +1,80 @@
+"""Ridge, PCR and PLS."""
+
+from functools import partial
+
+import numpy as np
+from harness import Result, timed, timed_in_r, timed_warm
+from workloads import workload
+
+import leanfit as lf
+
+FOLDS = 10
+
+
+def jobs(seed):
+    for name, goal in (("tall", 10), ("mid", 10), ("wide", 2)):
+        yield f"ridge by leave-one-out, {name}", partial(ridge_press, name, goal, seed)
+    yield "PLS with CV, mid, 30 components", partial(pls_cv, seed)
+    yield "PCR with CV, mid, 100 components", partial(pcr_cv, seed)
+    for method in (lf.ridge, lf.pcr, lf.pls):
+        yield f"{method.__name__} with its defaults, wide", partial(defaults, method, seed)
+
+
+def standardised(x):
+    return (x - x.mean(axis=0)) / x.std(axis=0)
+
+
+def ridge_press(name, goal, seed):
+    from sklearn.linear_model import RidgeCV
+
+    x, y = workload(name, seed)
+    # The peer does not scale, so both sides get columns that are scaled already.
+    x = standardised(x)
+    penalties = np.geomspace(1, 1e-3, 100) * (1000 if name == "wide" else 1)
+    seconds, fit = timed_warm(lambda: lf.ridge(x, y, penalty=penalties, by="press"))
+    peer_seconds, peer = timed(lambda: RidgeCV(alphas=len(y) * penalties).fit(x, y))
+    agrees = np.isclose(fit.path["press"].min(), -peer.best_score_ * len(y), rtol=1e-8)
+    agrees &= np.allclose(fit.coef.to_numpy()[1:], peer.coef_, atol=1e-8)
+    return Result("", seconds, "scikit-learn", peer_seconds, goal, bool(agrees))
+
+
+def pls_cv(seed):
+    x, y = workload("mid", seed)
+    labels = np.arange(len(y)) % FOLDS
+    seconds, fit = timed_warm(lambda: lf.pls(x, y, max_size=30, cv=labels))
+    try:
+        from ikpls.fast_cross_validation.numpy import PLS
+    except ImportError:
+        return Result("", seconds, "ikpls", None, 2)
+
+    def errors(actual, predicted):
+        return ((predicted - actual) ** 2).mean(axis=(1, 2))
+
+    def peer(algorithm):
+        # Its worker processes cost more than they save here; BLAS still has every core.
+        return PLS(algorithm).cross_validate(x, y, 30, labels, errors, n_jobs=1, verbose=0)
+
+    peer_seconds, folds = min((timed_warm(partial(peer, a)) for a in (1, 2)), key=lambda t: t[0])
+    agrees = np.allclose(fit.path["cv_error"][1:], np.mean(list(folds.values()), axis=0), rtol=1e-8)
+    return Result("", seconds, "ikpls", peer_seconds, 2, agrees)
+
+
+def pcr_cv(seed):
+    x, y = workload("mid", seed)
+    labels = np.arange(len(y)) % FOLDS
+    seconds, fit = timed_warm(lambda: lf.pcr(x, y, max_size=100, cv=labels))
+    peer_seconds, press = timed_in_r(
+        "pls",
+        "pcr(y ~ x, 100, scale = TRUE, validation = 'CV', segments = split(seq_along(y), labels))",
+        "as.vector(fit$validation$PRESS)",
+        x=x,
+        y=y,
+        labels=labels,
+    )
+    agrees = press and np.allclose(fit.path["cv_error"][1:] * len(y), press, rtol=1e-8)
+    return Result("", seconds, "R pls", peer_seconds, 20, agrees)
+
+
+def defaults(method, seed):
+    x, y = workload("wide", seed)
+    return Result("", timed_warm(lambda: method(x, y))[0])

@@ -1,0 +1,1 @@
+"""Regression on a few combinations of the columns: PCR and PLS."""

@@ -1,0 +1,72 @@
+"""Generalised linear models on components."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from leanfit.core.arrays import Floats
+from leanfit.core.block import Block
+from leanfit.core.errors import counted
+from leanfit.core.path import Path, linear_predictors
+from leanfit.core.problem import Problem
+from leanfit.core.rows import MemoryRows
+from leanfit.core.runtime import checkpoint, product, slices
+from leanfit.core.terms import Terms
+from leanfit.fitting.fit import Fit
+from leanfit.fitting.models import fit_model, path_of_fits
+
+# A deviance under this share of the first model's leaves nothing for more components to fit.
+_EXHAUSTED = 1e-8
+_PIECE_CELLS = 1 << 20
+
+
+def glm_models(problem: Problem, center: Floats, rotation: Floats) -> Path:
+    """Fit the kept columns with 0, 1, ... of the components, which are the rows of `rotation`."""
+    kept = problem.terms.columns(problem.terms.kept)
+    scored = _on_scores(problem, center, rotation)
+    fits: list[Fit] = []
+    for width in range(len(kept), scored.p + 1):
+        checkpoint()
+        fits.append(fit_model(scored, np.arange(width), fits[-1] if fits else None))
+        if fits[-1].deviance <= _EXHAUSTED * fits[0].deviance:
+            break
+    size = np.arange(len(fits))
+    members = np.arange(scored.p) < len(kept) + size[:, None]
+    path = path_of_fits(scored, members, fits)
+    coef = path.coef[:, len(kept) :] @ rotation[: size[-1]]
+    intercept = path.intercept - coef @ center
+    coef[:, kept] += path.coef[:, : len(kept)]
+    df = path.size.astype(float)
+    return Path(np.arange(problem.p), coef, intercept, path.deviance, size, df, notes=_notes(fits))
+
+
+def with_null_residuals(problem: Problem) -> Problem:
+    """The problem whose response is what the kept terms and the offset leave of this one's.
+
+    A column's covariance with that response is the slope of the likelihood along the column.
+    """
+    block = problem.rows.block
+    null = fit_model(problem, problem.terms.columns(problem.terms.kept))
+    used = block.with_columns(null.columns)
+    eta = linear_predictors(used, np.array([null.intercept]), null.coef[None, :])[0]
+    return problem.on(MemoryRows(Block(block.x, block.y - problem.family.mean(eta), block.weights)))
+
+
+def _on_scores(problem: Problem, center: Floats, rotation: Floats) -> Problem:
+    """The problem whose columns are the kept ones and then the scores."""
+    block = problem.rows.block
+    pieces = slices(len(block), block.x.size // _PIECE_CELLS)
+    scores = np.vstack([product(block.x[piece] - center, rotation.T) for piece in pieces])
+    x = np.hstack([block.x[:, problem.terms.columns(problem.terms.kept)], scores])
+    rows = MemoryRows(replace(block, x=np.asfortranarray(x)))
+    return Problem(rows, Terms.plain([""] * x.shape[1]), problem.family, problem.intercept)
+
+
+def _notes(fits: list[Fit]) -> tuple[str, ...]:
+    for count, fit in enumerate(fits):
+        if fit.separated:
+            return (
+                f"With {counted(count, 'component')} or more the response is separated: "
+                "the deviance is a limit, and the coefficients have no finite best value.",
+            )
+    return ()

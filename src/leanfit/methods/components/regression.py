@@ -1,0 +1,101 @@
+"""From components to a path of models, which PCR and PLS share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from leanfit.core.arrays import Floats
+from leanfit.core.errors import LeanfitError, counted
+from leanfit.core.path import Components, Path
+from leanfit.core.problem import Problem
+from leanfit.core.task import Task
+from leanfit.methods.components.glm import glm_models
+from leanfit.methods.keywords import ComponentKeywords, PenaltyKeywords
+from leanfit.methods.shrinkage.scaling import scaling_of
+from leanfit.methods.shrinkage.spread import is_sparse
+from leanfit.methods.spectral.reduced import Reduced
+
+# The default number of components where each costs a fit of its own.
+_MOST_FOR_GLM = 50
+
+
+class Directions(NamedTuple):
+    """Components of a reduced design Z, one to a row. Their scores are orthogonal."""
+
+    rotation: Floats  # the scores are Z @ rotation.T
+    slopes: Floats  # of the target on each score
+    explained: Floats  # the target's sum of squares along each score
+    residual: float  # and outside them all
+    x_share: Floats  # each score's share of Z's sum of squares
+    # The loadings and importances, which folds have no need of.
+    describe: Callable[[], tuple[Floats, Floats | None]]
+
+
+def component_path(
+    problem: Problem,
+    keywords: ComponentKeywords,
+    task: Task,
+    directions: Callable[[Reduced, int], Directions],
+    usual_most: int,
+    guide: Problem | None = None,
+) -> Path:
+    """The models with 0, 1, ... of the `directions`, which are found on `guide` if it is given."""
+    # Columns are scaled just as for a penalty, where the kept ones are those left unpenalised.
+    scaling = scaling_of(problem, PenaltyKeywords(standardize=keywords.standardize), grouped=False)
+    design = Reduced(guide or problem, scaling)
+    most = keywords.max_size
+    if most is None:
+        most = _default_size(problem, design.kept_rank, usual_most)
+    found = directions(design, min(most, design.most_rank))
+    description = None if task.in_fold else found.describe()
+    rotation = design.in_data_units(found.rotation)
+    center = scaling.mean
+    if problem.family.least_squares:
+        path = _least_squares_models(design, rotation, found)
+    else:
+        path = glm_models(problem, center, rotation)
+    if description is None:
+        return path
+    count = len(path) - 1
+    loadings, vip = description
+    notes = path.notes
+    if keywords.max_size is not None and len(rotation) < most:
+        notes += (f"The data hold only {counted(len(rotation), 'component')}.",)
+    return replace(
+        path,
+        details={"x_variance": np.append(0.0, found.x_share[:count].cumsum())},
+        notes=notes,
+        fold_keywords=replace(keywords, max_size=count),
+        components=Components(
+            center, rotation[:count].T, loadings[:count].T, vip if vip is None else vip[:count].T
+        ),
+    )
+
+
+def refuse_sparse(problem: Problem, method: str) -> None:
+    if is_sparse(problem):
+        raise LeanfitError(
+            f"{method} needs a dense X, as centring would fill a sparse one. "
+            "Pass X.toarray(), or use ridge, lasso or elastic_net, which keep it sparse."
+        )
+
+
+def _default_size(problem: Problem, kept_rank: int, usual_most: int) -> int:
+    """Stop short of a saturated model, which every criterion of the deviance would favour."""
+    spare = problem.n - problem.intercept - kept_rank
+    most = min(usual_most, (spare + 1) // 2 if problem.wide else spare - 1)
+    return max(1, most if problem.family.least_squares else min(most, _MOST_FOR_GLM))
+
+
+def _least_squares_models(design: Reduced, rotation: Floats, found: Directions) -> Path:
+    count, width = rotation.shape
+    coef = np.zeros((count + 1, width))
+    np.multiply(rotation, found.slopes[:, None], out=coef[1:])
+    coef, intercept = design.completed(np.cumsum(coef, axis=0, out=coef))
+    # Summed from the smallest up, so that a close fit does not cancel.
+    deviance = np.append(found.explained, found.residual)[::-1].cumsum()[::-1]
+    size = np.arange(count + 1)
+    df = (size + design.kept_rank).astype(float)
+    return Path(np.arange(width), coef, intercept, deviance, size, df)

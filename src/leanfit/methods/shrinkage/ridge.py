@@ -1,0 +1,53 @@
+"""Ridge regression. For least squares the whole path comes from one decomposition."""
+
+from functools import partial
+
+import numpy as np
+
+from leanfit.core.path import Path
+from leanfit.core.problem import Problem
+from leanfit.core.task import Task
+from leanfit.methods.keywords import PenaltyKeywords
+from leanfit.methods.shrinkage.grid import grid_fields, penalty_grid, ridge_span
+from leanfit.methods.shrinkage.ridge_press import ridge_press
+from leanfit.methods.shrinkage.scaling import scaling_of
+from leanfit.methods.shrinkage.spread import is_sparse
+from leanfit.methods.spectral.reduced import Reduced
+from leanfit.methods.spectral.spectrum import Spectrum, spectrum_of
+
+# The default grid ends where no direction of the fit is shrunk by more than this share.
+_LEAST_SHRINKAGE = 1e-3
+
+
+def ridge(problem: Problem, keywords: PenaltyKeywords, task: Task) -> Path:
+    if not problem.family.least_squares or is_sparse(problem) or keywords.relax:
+        # Imported here because it loads Numba.
+        from leanfit.methods.shrinkage.elastic_net import penalised_path
+
+        return penalised_path(problem, keywords, task, l1_ratio=0.0, grouped=False)
+    design = Reduced(problem, scaling_of(problem, keywords, grouped=False))
+    spectrum = spectrum_of(design)
+    penalties = penalty_grid(keywords, partial(_span, design, spectrum))
+    shifts = design.weight * penalties
+    squares = spectrum.values**2
+    inverses = 1 / (squares + shifts[:, None])
+    directions = spectrum.expand(inverses * (spectrum.values * spectrum.effects))
+    coef, intercept = design.completed(design.in_data_units(directions))
+    size = design.kept_rank + np.count_nonzero(design.norms)
+    return Path(
+        np.arange(problem.p),
+        coef,
+        intercept,
+        deviance=spectrum.residual + (inverses * shifts[:, None]) ** 2 @ spectrum.effects**2,
+        size=np.full(len(penalties), size),
+        df=design.kept_rank + inverses @ squares,
+        press=partial(ridge_press, design, spectrum, shifts),
+        **grid_fields(keywords, penalties),
+    )
+
+
+def _span(design: Reduced, spectrum: Spectrum) -> tuple[float, float]:
+    """The largest and smallest penalty of the default grid."""
+    curvatures = spectrum.values**2 / design.weight
+    largest, smallest = ridge_span(curvatures, design.problem.n)
+    return largest, _LEAST_SHRINKAGE * curvatures.min() if len(curvatures) else smallest

@@ -1,0 +1,1 @@
+"""The decomposition of the design that ridge, PCR and PLS share."""
