@@ -53,7 +53,8 @@ def file_decimal(columns: Sequence[pa.ChunkedArray], delimiter: str | None) -> s
 def decide(cells: pa.ChunkedArray, decimal: str | None, insist: bool = False) -> Kind:
     """`decimal` settles only what the column leaves open, unless `insist`."""
     counted = cells.value_counts()
-    distinct = spelling.without_markers(spelling.tidy(counted.field("values")))
+    tidy = spelling.tidy(counted.field("values"))
+    distinct = spelling.without_markers(tidy)
     counts = counted.field("counts").to_numpy()[_array(distinct.is_valid())]
     distinct = distinct.drop_null()
 
@@ -61,10 +62,11 @@ def decide(cells: pa.ChunkedArray, decimal: str | None, insist: bool = False) ->
         return bool(counts[found].sum() >= counts.sum() / 2 or found.mean() > 0.5)
 
     if not len(distinct):
-        marked = spelling.without_markers(spelling.tidy(counted.field("values")), among_words=True)
+        marked = spelling.without_markers(tidy, among_words=True)
         return Kind("text") if len(marked.drop_null()) else Kind("numbers", decimal or ".")
     point, comma = _readable(distinct)
-    if prevail(point | comma):
+    # Beside other numbers "50-" is negative, but "50-", "55-" and "60-" alone are classes.
+    if prevail(point | comma) and not _mask(distinct.filter(point | comma), r"^\d+ ?-$").all():
         return _notation(distinct, counts, point, comma, decimal, insist)
     if _mask(distinct, "(?i)^(true|false)$").all():
         return Kind("booleans")

@@ -103,8 +103,7 @@ def _delimiter(head: list[str], given: str | None, name: str) -> str:
         return given
     # Lines from the middle, clear of titles and footnotes, are what the sniffer needs.
     lines = [line.rstrip("\r\n") for line in head if line.strip(DELIMITERS + " \r\n")]
-    middle = (len(lines) - 1) // 2
-    sample = "\n".join(lines[middle : middle + max(1, min(len(lines) // 4, 10))])
+    sample = "\n".join(lines[len(lines) // 3 : -1 - len(lines) // 8][:60] or lines[:1])
     if not any(mark in sample for mark in DELIMITERS):
         return ","  # A single column has no delimiter to find.
     sniffer = csv.Sniffer()

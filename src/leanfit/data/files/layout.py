@@ -17,9 +17,10 @@ from leanfit.data.files.spelling import MISSING, is_number, tidy_name
 
 # The header is looked for among this many rows.
 HEAD_ROWS = 200
-TOTAL = re.compile(
-    r"(?i)((grand|overall) )?(totals?|totale|totaal|sum|summe|suma|gesamt|итого|合计|合計|합계"
-    r"|mean|average)( général)?:?"
+SUMMARY_LABEL = re.compile(
+    r"(?i)((grand|overall) )?(total(s|e| général)?|totaal|sum|summe|suma|gesamt|итого|合计"
+    r"|合計|합계|mean|average|avg|median|sd|se|std|st\.? ?dev|variance|min(imum)?|max(imum)?"
+    r"|count)[.:]?"
 )
 
 Row = Sequence[str]
@@ -41,13 +42,17 @@ def find_header(head: Sequence[Row], file: str, given: bool = False) -> Header:
         if (positions := [position for position, cell in enumerate(row) if cell.strip()])
     }
     if not filled:
-        raise LeanfitError(f"{file} is empty{' below the skipped lines' * given}.")
+        raise LeanfitError(
+            f"There is nothing in {file}: it is empty{' below the skipped lines' * given}."
+        )
     row = min(filled) if given else _header_row(head, filled)
     names = [tidy_name(cell) for cell in head[row]]
     if not given and _are_values(names):
         raise LeanfitError(
-            f"{file} seems to have no header: line {row + 1} holds numbers. Add a line of column "
-            f"names, or give {option('skip', row)} if these are the names."
+            f"There seems to be no header in {file}: line {row + 1} holds numbers. "
+            f"Add a line of column names, or give {option('skip', row)} if these are the names."
+            + f" For one column with decimal commas, give {option('delimiter', ';')}."
+            * (row == 1)
         )
     skipped = f"Skipped {counted(row, 'line')} above the header of {file}."
     return Header(row, names, (skipped,) if row > min(filled) else ())
@@ -83,7 +88,8 @@ def _are_values(names: list[str]) -> bool:
         steps = np.diff([float(name) for name in named])
     except ValueError:
         return True
-    return not (len(steps) and steps[0] and np.allclose(steps, steps[0], rtol=0.1))
+    ordered = len(steps) > 1 and ((steps > 0).all() or (steps < 0).all())
+    return not (ordered or named == ["0", "1"])
 
 
 def without_footer(cells: Cells, decimal: str | None) -> Cells:
@@ -95,10 +101,7 @@ def without_footer(cells: Cells, decimal: str | None) -> Cells:
     if len(gaps) and sum(map(bool, cells.names)) > 1:
         end += int(gaps[0])
         cells = cells.first(end, f"Skipped the text below the table, from {cells.place(end)}.")
-    while len(cells.lines) > 3 and _ends_in_totals(cells, decimal):
-        last = len(cells.lines) - 1
-        cells = cells.first(last, f"Skipped the totals on {cells.place(last)}.")
-    return cells
+    return _without_totals(cells, decimal)
 
 
 def is_remark(row: Sequence[object]) -> bool:
@@ -109,39 +112,66 @@ def is_remark(row: Sequence[object]) -> bool:
     return not is_number(held[0].strip()) and held[0].strip() not in MISSING
 
 
-def _ends_in_totals(cells: Cells, decimal: str | None) -> bool:
-    """A label needs the arithmetic of one column to bear it out, and no label that of all."""
-    last = cells.row(-1)
-    labelled = any(
-        isinstance(cell, str) and TOTAL.fullmatch(cell.strip()) and _once(column, cell)
-        for cell, column in zip(last, cells.columns, strict=True)
+def _without_totals(cells: Cells, decimal: str | None) -> Cells:
+    """A row is taken for totals only if the arithmetic bears that out, whatever its label."""
+    end = count = len(cells.lines)
+    while end > 2 and _has_summary_label(cells, end - 1):
+        end -= 1
+    if end < count:
+        found = any(_summarises(_against(cells, row, end, decimal)) for row in range(end, count))
+    else:
+        end -= 1
+        found = end > 4 and _adds_up(_against(cells, end, end, decimal))
+        if not found:
+            return cells
+    if found:
+        return cells.first(end, f"Skipped the totals below the table, from {cells.place(end)}.")
+    kept = f"Kept {cells.place(end)} as data: it is labelled like totals, but does not add up."
+    return cells._replace(notes=(*cells.notes, kept))
+
+
+def _has_summary_label(cells: Cells, row: int) -> bool:
+    """A word that also stands further up, as "Average" may, is a level."""
+    labels = (pair for pair in zip(cells.row(row), cells.columns, strict=True) if pair[0])
+    cell, column = next(labels, (None, cells.columns[0]))
+    if not (is_text(column) and SUMMARY_LABEL.fullmatch(str(cell).strip())):
+        return False
+    return bool(column.index(cell).as_py() == row)
+
+
+def _summarises(columns: Iterator[tuple[float, np.ndarray]]) -> bool:
+    """One sum is proof enough, but a value can be near its column's mean by chance."""
+    near = np.array(
+        [
+            np.isclose(value, [above.sum(), above.mean()], rtol=5e-3, atol=0)
+            for value, above in columns
+        ]
     )
+    return bool(len(near) and (near[:, 0].any() or near[:, 1].mean() > 0.5))
+
+
+def _adds_up(columns: Iterator[tuple[float, np.ndarray]]) -> bool:
     agreeing = 0
-    for values in _numbers_ending_in_one(cells, last, decimal):
-        above, bottom = values[:-1], values[-1]
-        if labelled and np.isclose(bottom, [above.sum(), above.mean()], rtol=5e-3, atol=0).any():
-            return True
-        if not labelled and not np.isclose(bottom, above.sum(), rtol=1e-9, atol=0):
+    for value, above in columns:
+        if not np.isclose(value, above.sum(), rtol=1e-9, atol=0):
             return False
-        agreeing += not labelled and np.count_nonzero(above) > 4
+        agreeing += int(np.count_nonzero(above)) > 4
     return agreeing > 1
 
 
-def _once(column: pa.ChunkedArray, cell: str) -> bool:
-    return bool(column.index(cell).as_py() == len(column) - 1)
-
-
-def _numbers_ending_in_one(
-    cells: Cells, last: list[object], decimal: str | None
-) -> Iterator[np.ndarray]:
-    """The finite values of each numeric column that has one in the last row."""
-    for cell, column in zip(last, cells.columns, strict=True):
-        if not is_number(str(cell).strip()):
+def _against(
+    cells: Cells, row: int, end: int, decimal: str | None
+) -> Iterator[tuple[float, np.ndarray]]:
+    """Each of a row's numbers other than 0, with its column's numbers above `end`."""
+    for column in cells.columns:
+        if not is_number(str(column[row].as_py()).strip()):
             continue
         if is_text(column):
             usual = decimal or file_decimal([column], cells.delimiter) or "."
             column = convert(column, decide(column[-HEAD_ROWS:], usual)).values
-        if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        if pa.types.is_floating(column.type):
             values = column.to_numpy()
-            if np.isfinite(values[-1]) and len(values := values[np.isfinite(values)]) > 1:
-                yield values
+            # This leaves out missing values, and any that could overflow a sum.
+            above = values[:end][np.abs(values[:end]) < 1e290]
+            if abs(values[row]) > 0 and len(above) > 1:
+                yield values[row], above

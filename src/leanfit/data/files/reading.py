@@ -1,6 +1,7 @@
 """A table from a file, from a folder of files, or from standard input."""
 
 import csv
+import json
 import os
 import sys
 from collections.abc import Collection, Iterator
@@ -107,7 +108,7 @@ def plain_errors(path: Path, keywords: FileKeywords) -> Iterator[None]:
         raise not_text(_name(path), keywords.encoding, f"it holds {repr(near)[1:]}") from None
     except UnicodeError as error:
         raise not_text(_name(path), keywords.encoding, str(error)) from None
-    except (OSError, pa.ArrowException, csv.Error) as error:
+    except (OSError, pa.ArrowException, csv.Error, json.JSONDecodeError) as error:
         cause = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
         raise LeanfitError(f"{_name(path)} cannot be read: {cause}.") from None
 

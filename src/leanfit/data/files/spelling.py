@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-MISSING = ("", "NA", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT")
-MISSING += ("NULL", "null", "#NULL!", "\\N", "?", ".", "..")
+MISSING = {"", "NA", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT"}
+MISSING |= {"NULL", "null", "#NULL!", "\\N", "?", ".", ".."}
 # Among words these may well be levels: "None", "-" beside "+", "Na" beside "Cl".
-MISSING_VALUE = (*MISSING, "None", "Null", "na", "Na", "N/a", "NAN", "missing", "Missing")
-MISSING_VALUE += ("MISSING", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "...", "…")
+MISSING_VALUE = MISSING | {"None", "Null", "na", "Na", "N/a", "NAN", "missing", "Missing"}
+MISSING_VALUE |= {"MISSING", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "...", "…"}
 _MISSING, _MISSING_VALUE = pa.array(MISSING), pa.array(MISSING_VALUE)
 
 SPREADSHEET_ERROR = r"^#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|SPILL!|CALC!|#{3,})$"
@@ -28,9 +28,10 @@ _DAYS = (
     r"\d\d?[-/]\d\d?[-/](?:\d\d){1,2}",
     r"\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d",
     r"(?:19|20)\d\d(?:[-/](?:0[1-9]|1[0-2])|[- ]?[qwm]\d\d?)|(?:\d\d?/|q\d[- ])(?:19|20)\d\d",
+    rf"(?:19|20)\d\d[- ]{_MONTH}(?:[- ]\d\d?)?",
     r"\d{4}[年년] ?\d\d?[月월](?: ?\d\d?[日일])?",
     rf"\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:,?[-/ ]?(?:\d\d){{1,2}})?",
-    rf"\d\d?\.? (?:de )?\pL{{3,10}}\.? (?:de )?(?:19|20)\d\d",
+    r"\d\d?\.? (?:de )?\pL{3,10}\.? (?:de )?(?:19|20)\d\d",
     rf"{_MONTH}(?: \d\d?(?:st|nd|rd|th)?,? \d{{4}}|[- ](?:\d\d){{1,2}})",
 )
 DATE = rf"(?i)^(?:(?:\pL{{3,9}},? )?(?:{'|'.join(_DAYS)})(?:(?:t|,? ){_TIME})?|{_TIME})$"
@@ -66,11 +67,15 @@ def tidy_name(name: str) -> str:
 def tidy(cells: pa.Array) -> pa.Array:
     """Remove the differences that nobody sees: padding, kinds of space, forms of an accent."""
     cells = pc.replace_substring_regex(cells, r"[\s\pZ]{2,}|[\t\r\n\x{a0}\x{2009}\x{202f}]", " ")
-    cells = pc.utf8_trim(cells, " \0\u200b\u3000\ufeff")
-    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+    cells = pc.utf8_trim(cells, " \0\x1a\u200b\u3000\ufeff")
+    if _is_ascii(cells):
         return cells
     composed = [cell and unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()]
     return pa.array(composed, pa.string())
+
+
+def _is_ascii(cells: pa.Array) -> bool:
+    return bool(pc.all(pc.string_is_ascii(cells), min_count=0).as_py())
 
 
 def without_markers(cells: pa.Array, among_words: bool = False) -> pa.Array:
@@ -99,6 +104,8 @@ def plain_numbers(cells: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArra
 
 def narrowed(cells: pa.Array) -> pa.Array:
     """Full-width digits and typographic minus signs as a keyboard has them."""
+    if _is_ascii(cells):
+        return cells
     return pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), r"[\x{2212}\x{2013}]", "-")
 
 
@@ -126,8 +133,10 @@ def date_formats(cell: str) -> list[str]:
     """The formats that this date may be written in."""
     if re.match(r"\d{4}-\d\d", cell):
         return ["ISO8601"]
-    if short := re.fullmatch(r"\d\d?([-/.])\d\d?\1\d\d", cell):
-        return [short[1].join(order) for order in (("%m", "%d", "%y"), ("%d", "%m", "%y"))]
+    # pandas makes no guess for a year of two digits.
+    if short := re.fullmatch(r"\d\d?([-/.])\d\d?\1\d\d( \d\d?:\d\d)?", cell):
+        time = " %H:%M" if short[2] else ""
+        return [short[1].join([*order, "%y"]) + time for order in (("%m", "%d"), ("%d", "%m"))]
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(cell, dayfirst=first) for first in (False, True)]
     usable = (guess for guess in guesses if guess and not guess.startswith(("%Y/%d", "%Y.%d")))

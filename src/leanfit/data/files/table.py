@@ -110,6 +110,11 @@ def _written(cells: Cells, name: str, column: pa.ChunkedArray, kind: Kind, facto
     converted = convert(column, kind)
     fault = column_fault(cells, name, column, kind, converted)
     if kind.holds == "dates":
+        if not (fault or kind.date_format):
+            fault = (
+                f"Column {name!r} holds dates or times, not all in one known form. Write dates as "
+                f"2024-01-31, or make each value a level with {option('categorical', name)}."
+            )
         return Column(converted.values, fault, left_out="dates")
     if kind.holds == "text" and (twins := _case_twins(converted.values)):
         if factor:
@@ -192,7 +197,7 @@ def _index_reason(cells: Cells, position: int, values: pa.ChunkedArray) -> str |
     header = cells.names[position]
     if not header:
         return "no header"
-    saved = header in cells.saved_index or INDEX_NAME.fullmatch(header)
+    saved = header in cells.saved_index or bool(INDEX_NAME.fullmatch(header))
     # These are also ordinary names, so the column must lead the table and count its rows.
     renamed = (header, position) in (("index", 0), ("level_0", 0)) or (
         (header, position) == ("X", 1) and not cells.names[0]

@@ -7,7 +7,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetVisibleEnum,
+)
 
 from leanfit.core.errors import LeanfitError, listing, unknown
 from leanfit.data.files.cells import Cells
@@ -20,39 +26,49 @@ def read_workbook(path: Path, keywords: FileKeywords) -> Cells:
     try:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
-        sheet, rows = _chosen_sheet(workbook, keywords.sheet)
+        merges = path.suffix.lower() != ".ods"
+        sheet, rows = _chosen_sheet(workbook, keywords.sheet, merges)
     except CalamineError as error:
         raise LeanfitError(
             f"{path} cannot be read as a workbook ({error}). It may be empty, damaged, locked by "
             "a password, or a text file whose name should end in .csv."
         ) from None
-    name, skip = f"{path}, sheet {sheet!r}", keywords.skip or 0
+    name, skip = f"sheet {sheet.name!r} of {path}", keywords.skip or 0
     head = [[_text(cell) for cell in row] for row in rows[skip : skip + HEAD_ROWS]]
     header = find_header(head, name, given=keywords.skip is not None)
     start = skip + header.row + 1
+    # A label that is merged down several rows is stored in the first alone.
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        if start <= top < len(rows) and column < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[column] = rows[top][column]
     columns = [_column(cells[1:]) for cells in zip(*rows[start - 1 :], strict=True)]
     notes = header.notes
     if keywords.sheet is None and len(workbook.sheet_names) > 1:
-        others = listing(other for other in workbook.sheet_names if other != sheet)
-        notes = (f"Read sheet {sheet!r} of {path}; sheet= (--sheet) can choose {others}.", *notes)
+        others = listing(other for other in workbook.sheet_names if other != sheet.name)
+        notes = (f"Read {name}; sheet= (--sheet) can choose {others}.", *notes)
     lines = np.arange(start, len(rows)) + 1
     return Cells(header.names, columns, lines, lambda row: f"row {row} of {name}", notes=notes)
 
 
-def _chosen_sheet(workbook: CalamineWorkbook, given: str | None) -> tuple[str, list[list[Any]]]:
+def _chosen_sheet(
+    workbook: CalamineWorkbook, given: str | None, merges: bool
+) -> tuple[CalamineSheet, list[list[Any]]]:
     """By default the first visible sheet with a table of numbers, or else the fullest one."""
     if given is not None and given not in workbook.sheet_names:
         raise unknown("sheet", given, workbook.sheet_names)
     visible = [s.name for s in workbook.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     sheets = []
     for name in [given] if given else visible or workbook.sheet_names:
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=merges)
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         numeric = sum(any(is_number(_text(cell)) for cell in row) for row in rows[:HEAD_ROWS])
         if sheet.width > 1 and numeric > 4:
-            return name, rows
-        sheets.append((numeric, len(rows), name, rows))
-    return max(sheets, key=lambda sheet: sheet[:2], default=(0, 0, "", []))[2:]
+            return sheet, rows
+        sheets.append((numeric, len(rows), sheet, rows))
+    if not sheets:
+        raise CalamineError("it has no sheets")
+    return max(sheets, key=lambda found: found[:2])[2:]
 
 
 def _column(cells: Sequence[Any]) -> pa.ChunkedArray:
