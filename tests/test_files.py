@@ -269,6 +269,7 @@ def test_headers(read):
     assert list(read("0,1,2\n5,7,1\n3,2,9\n").frame) == ["0", "1", "2"]
     assert list(read("5,7,1\n3,2,9\n", skip=0).frame) == ["5", "7", "1"]
     assert list(read("a,b\nc,d\n1,2\n", skip=1).frame) == ["c", "d"]
+    assert list(read("Exported,2024-01-31\nRows,2\n\nx,y\n1,2\n3,4\n").frame) == ["x", "y"]
     table = read("x,y,x,e,\n1,2,3,,note\n4,5,6,,\n")
     assert list(table.faults) == ["x", "x (2)"]
     assert "columns 1, 3" in table.faults["x"]
@@ -286,6 +287,7 @@ def test_headers(read):
         (TEXT + "Peru,1,2,3,4,5,6\n", {}, "Line 52 .* 7 fields"),
         ("a,b\n1,2\n3,4,5\n", {}, "Line 3 .* 3 fields"),
         ("a,b\n1,2,3\n4,5,6\n", {}, "Line 2 .* 3 fields"),
+        ("a,b,c\n1,2,3\n4,5\n7,8,9\n1,2,3\n", {}, "Lines 2 to 4 .*--delimiter"),
         (TEXT + "Peru,1,2", {}, "Line 52 .* 3 fields"),
         (lines(HEADER, *ROWS[:20], "Peru", *ROWS[20:]), {}, "Line 22 .* 1 field"),
         (lines(HEADER, *ROWS[:20], "a,1,2,3,4,5,6", *ROWS[20:]), {}, "Line 22 .* 7 fields"),

@@ -68,7 +68,7 @@ def find_layout(file: TextFile, keywords: FileKeywords) -> Layout:
             break
     if head and "\0" in head[0]:
         raise not_text(file.name, file.encoding, "it holds zero bytes")
-    delimiter = _delimiter(head, keywords.delimiter, file.name)
+    delimiter = _delimiter(head, keywords, file.name)
     reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
     records = [(row, reader.line_num) for row in reader]
     rows = [row for row, _ in records]
@@ -95,15 +95,16 @@ def not_text(name: str, encoding: str, cause: str) -> LeanfitError:
     )
 
 
-def _delimiter(head: list[str], given: str | None, name: str) -> str:
-    if given is not None:
+def _delimiter(head: list[str], keywords: FileKeywords, name: str) -> str:
+    if (given := keywords.delimiter) is not None:
         given = {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given)
         if len(given) != 1 or not given.isascii() or given in '"\r\n':
             raise LeanfitError(f"delimiter must be one character, or 'tab', not {given!r}.")
         return given
     # Lines from the middle, clear of titles and footnotes, are what the sniffer needs.
-    lines = [line.rstrip("\r\n") for line in head if line.strip(DELIMITERS + " \r\n")]
-    sample = "\n".join(lines[len(lines) // 3 : -1 - len(lines) // 8][:60] or lines[:1])
+    filled = [index for index, line in enumerate(head) if line.strip(DELIMITERS + " \r\n")]
+    middle = filled[len(filled) // 3 : -1 - len(filled) // 8][:60] or filled[:1]
+    sample = "\n".join(head[index].rstrip("\r\n") for index in middle)
     if not any(mark in sample for mark in DELIMITERS):
         return ","  # A single column has no delimiter to find.
     sniffer = csv.Sniffer()
@@ -111,9 +112,10 @@ def _delimiter(head: list[str], given: str | None, name: str) -> str:
     try:
         return sniffer.sniff(sample, DELIMITERS).delimiter
     except csv.Error:
+        first, last = (middle[end] + (keywords.skip or 0) + 1 for end in (0, -1))
         raise LeanfitError(
-            f"Cannot tell what separates the columns of {name}, as its lines differ in their "
-            f"number of fields. Give it, as in {option('delimiter', ',')}."
+            f"Lines {first} to {last} of {name} differ in their number of fields, so the delimiter "
+            f"is unclear. Give it, as in {option('delimiter', ',')}, to learn which line is wrong."
         ) from None
 
 

@@ -65,18 +65,35 @@ def _header_row(head: Sequence[Row], filled: dict[int, list[int]]) -> int:
     width = median_high(positions[-1] + 1 - left for positions in body)
     used = np.flatnonzero(np.bincount(np.concatenate(body)) > len(body) / 2)
     wide = [row for row, positions in filled.items() if len({left, *positions}) > width / 2]
+    if width == 2:
+        wide = _below_details(head, wide)
     for row, below in pairwise(wide):
         cells = [cell.strip() for cell in head[row]]
         # The first column may be an index, which has no name.
         names = {cells[column] for column in used if left < column < len(cells)} - {""}
         if len(names) < np.sum(used > left):
             continue
-        words = not any(cell and (is_number(cell) or cell in MISSING) for cell in cells)
-        if row == wide[0] or (words and any(is_number(cell.strip()) for cell in head[below])):
+        if row == wide[0] or _heads_numbers(cells, head[below]):
             return row
         break
     fullest = max(filled, key=lambda row: len(filled[row]))
     return wide[0] if wide else fullest
+
+
+def _below_details(head: Sequence[Row], rows: list[int]) -> list[int]:
+    """Pairs such as "Exported, 2024" fill a table of two columns. Only a gap sets them apart."""
+    for index, (above, row, below) in enumerate(zip(rows, rows[1:], rows[2:20], strict=False), 1):
+        if is_number(head[above][0].strip()):
+            break
+        if row > above + 1 and _heads_numbers(head[row], head[below]):
+            return rows[index:]
+    return rows
+
+
+def _heads_numbers(row: Row, below: Row) -> bool:
+    cells = [cell.strip() for cell in row if cell.strip()]
+    words = len(cells) > 1 and not any(is_number(cell) or cell in MISSING for cell in cells)
+    return words and any(is_number(cell.strip()) for cell in below)
 
 
 def _are_values(names: list[str]) -> bool:

@@ -21,7 +21,7 @@ SPREADSHEET_ERROR = r"^#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|SPILL!|CALC!|#{3,})$"
 UNIT = r"(?:%|(?:US|[RACS])?\p{Sc}|USD|EUR|GBP|CHF)"
 MEASUREMENT = r"^[<>~≤≥]? ?[-+]?\d[\d.,]* ?[\pL°/²³]{0,8}$"
 
-_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])\pL*\.?"
+_MONTH = r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?(?: ?(?:z|[a-z]{3,4}|[-+][\d:]{2,5}))?"
 _DAYS = (
     r"\d{4}[-/.] ?\d\d?[-/.] ?\d\d?\.?",
@@ -31,10 +31,10 @@ _DAYS = (
     rf"(?:19|20)\d\d[- ]{_MONTH}(?:[- ]\d\d?)?",
     r"\d{4}[年년] ?\d\d?[月월](?: ?\d\d?[日일])?",
     rf"\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:,?[-/ ]?(?:\d\d){{1,2}})?",
-    r"\d\d?\.? (?:de )?\pL{3,10}\.? (?:de )?(?:19|20)\d\d",
+    r"\d\d?\.? (?:de )?[a-zà-ž]{3,10}\.? (?:de )?(?:19|20)\d\d",
     rf"{_MONTH}(?: \d\d?(?:st|nd|rd|th)?,? \d{{4}}|[- ](?:\d\d){{1,2}})",
 )
-DATE = rf"(?i)^(?:(?:\pL{{3,9}},? )?(?:{'|'.join(_DAYS)})(?:(?:t|,? ){_TIME})?|{_TIME})$"
+DATE = rf"(?i)^(?:(?:[a-z]{{3,9}},? )?(?:{'|'.join(_DAYS)})(?:(?:t|,? ){_TIME})?|{_TIME})$"
 
 
 def _digits(decimal: str, thousands: str) -> str:
