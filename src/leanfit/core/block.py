@@ -39,7 +39,7 @@ class Block:
 
     def take(self, rows: Ints | slice) -> "Block":
         weights, offset = (v if v is None else v[rows] for v in (self.weights, self.offset))
-        return Block(self.x[rows], self.y[rows], weights, offset)
+        return Block(take_rows(self.x, rows), self.y[rows], weights, offset)
 
     def with_columns(self, columns: Ints) -> "Block":
         """The same rows with these columns; no copy is made when that is all of them."""
@@ -49,3 +49,12 @@ class Block:
 
     def dense(self) -> "Block":
         return replace(self, x=self.x.toarray()) if self.sparse else self
+
+
+def take_rows(x: Any, rows: Ints | slice) -> Any:
+    if isinstance(rows, slice) or not isinstance(x, np.ndarray):
+        return x[rows]
+    if x.flags.f_contiguous:
+        # Going down each column in turn reads memory in order.
+        return x.T.take(rows, axis=1).T
+    return x[rows]

@@ -82,12 +82,23 @@ class Path:
     def __len__(self) -> int:
         return len(self.size)
 
-    def row_members(self, row: int, terms: Terms) -> Bools:
+    def take(self, rows: list[int]) -> "Path":
+        """The models of these rows, without what describes the path as a whole."""
+        df = None if self.df is None else self.df[rows]
+        members = None if self.members is None else self.members[rows]
+        coef, intercept, deviance = self.coef[rows], self.intercept[rows], self.deviance[rows]
+        return Path(self.columns, coef, intercept, deviance, self.size[rows], df, members)
+
+    def term_members(self, terms: Terms) -> Bools:
         if self.members is not None:
-            return self.members[row]
-        members = terms.kept.copy()
-        members[terms.owner[self.columns[self.coef[row] != 0]]] = True
+            return self.members
+        members = np.tile(terms.kept, (len(self), 1))
+        rows, columns = np.nonzero(self.coef)
+        members[rows, terms.owner[self.columns[columns]]] = True
         return members
+
+    def row_members(self, row: int, terms: Terms) -> Bools:
+        return self.take([row]).term_members(terms)[0]
 
     def row_coef(self, row: int, width: int) -> Floats:
         """One row's coefficients for all `width` columns of the design."""

@@ -41,6 +41,11 @@ class Problem:
         """Whether the rows themselves are a smaller summary than the Gram matrix."""
         return self.p >= self.n
 
+    @lazy
+    def weight(self) -> float:
+        """The sum of the rows' weights."""
+        return self.rows.response.moments.weight
+
     def on(self, rows: Rows) -> "Problem":
         return replace(self, rows=rows)
 

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from leanfit.core.arrays import Ints
+from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
-from leanfit.core.lazy import lazy
+from leanfit.core.lazy import is_computed, lazy
 from leanfit.core.moments import Factor, Moments
 from leanfit.core.runtime import THREAD_WORTHY, map_threads, slices
 
@@ -62,6 +62,13 @@ class Rows(ABC):
     @lazy
     def factor(self) -> Factor:
         return self._factor()
+
+    @lazy
+    def column_means(self) -> Floats:
+        if is_computed(self, "moments") or not self.in_memory:
+            return self.moments.mean[:-1]
+        block = self.masked
+        return block.weights_or_ones @ block.x / block.weights_or_ones.sum()
 
     def _moments(self) -> Moments:
         return Moments.merged(list(self.map(Moments.of)))

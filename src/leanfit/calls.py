@@ -1,0 +1,57 @@
+"""What all public functions share: their signatures, and the start of a call."""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from leanfit.core.keywords import Keywords, declared_keywords, sort_keywords
+from leanfit.core.progress import showing_progress
+from leanfit.core.runtime import using_threads
+from leanfit.data.dataset import Dataset, build_dataset
+from leanfit.data.files.keywords import FileKeywords
+from leanfit.data.keywords import DataKeywords
+from leanfit.data.request import read_request
+from leanfit.selection.keywords import RunKeywords
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+INPUT_GROUPS = (DataKeywords, FileKeywords)
+
+
+def takes(*groups: type[Keywords]) -> Callable[[Function], Function]:
+    """Spell out a function's `**keywords` in its signature and docstring."""
+
+    def document(function: Function) -> Function:
+        signature = inspect.signature(function)
+        parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        lines = [inspect.cleandoc(function.__doc__ or ""), "", "Keywords", "--------"]
+        for group in (*groups, *INPUT_GROUPS):
+            for name, (default, about) in declared_keywords(group).items():
+                parameters.append(
+                    inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+                )
+                choices = f" : {{{', '.join(map(repr, about.choices))}}}" if about.choices else ""
+                lines += [name + choices, textwrap.indent(textwrap.fill(about.help, 90), "    ")]
+        function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        function.__doc__ = "\n".join(lines)
+        return function
+
+    return document
+
+
+@contextmanager
+def running(keywords: RunKeywords) -> Iterator[None]:
+    with using_threads(keywords.n_jobs), showing_progress(keywords.progress):
+        yield
+
+
+@contextmanager
+def call(
+    formula: Any, data: Any, given: Mapping[str, Any], *groups: type[Keywords]
+) -> Iterator[tuple[Dataset, list[Any]]]:
+    """Check the keywords and read the input. The first group says how the call is run."""
+    *own, data_keywords, file_keywords = sort_keywords(given, *groups, *INPUT_GROUPS)
+    with running(own[0]):
+        yield build_dataset(read_request(formula, data, data_keywords, file_keywords)), own

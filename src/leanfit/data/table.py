@@ -1,0 +1,257 @@
+"""A user's table or matrix, behind one interface."""
+
+import copy
+import os
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from leanfit.core.arrays import Floats, Ints
+from leanfit.core.block import take_rows
+from leanfit.core.errors import LeanfitError, listing, unknown
+from leanfit.core.lazy import lazy
+from leanfit.data.column import Column, as_levels, as_numbers, column_of, holds_dates, take
+from leanfit.data.files.keywords import FileKeywords
+
+
+class Table(ABC):
+    """Named columns, converted when first asked for, and possibly narrowed to some rows."""
+
+    # Whether the user gave no names, so that columns are known by position.
+    positional = False
+
+    def __init__(self, names: Sequence[str], count: int) -> None:
+        self.names = names
+        self.count = count
+        self.rows: Ints | None = None
+        self.categorical: Collection[str] = ()
+        # Sentences on how the table was read.
+        self.notes: list[str] = []
+        # Errors to raise if a column is used, and reasons why `.` passes a column over.
+        self.faults: Mapping[str, str] = {}
+        self.left_out: dict[str, str] = {}
+        # Column checksums of matrices from `numbers`, by their identity.
+        self.checksums: dict[int, Floats] = {}
+        self._converted: dict[str, Column] = {}
+
+    @abstractmethod
+    def _convert(self, position: int) -> Column: ...
+
+    @abstractmethod
+    def _numbers(self, positions: list[int] | None) -> Any:
+        """These columns, or all, as one float64 matrix."""
+
+    @property
+    @abstractmethod
+    def _not_numbers(self) -> Collection[str]:
+        """The columns whose type does not already say that they hold numbers."""
+
+    @lazy
+    def position(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    @property
+    def special(self) -> set[str]:
+        """The columns that must be looked at one by one."""
+        return {*self._not_numbers, *self.faults, *filter(self.__contains__, self.categorical)}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._converted or name in self.position
+
+    def attach(self, name: str, column: Column) -> None:
+        """Hold values given beside the table, such as the response, as a hidden column."""
+        self._converted[name] = column
+
+    def column(self, name: str) -> Column:
+        if name not in self._converted:
+            if name in self.faults:
+                raise LeanfitError(self.faults[name])
+            column = self._convert(self._locate(name))
+            self._converted[name] = as_levels(column) if name in self.categorical else column
+        column = self._converted[name]
+        return column if self.rows is None else take(column, self.rows)
+
+    def numbers(self, names: Sequence[str]) -> Any:
+        """These columns as one matrix, which is the user's own where that is possible."""
+        if not self.special.isdisjoint(names):
+            return np.array([as_numbers(self.column(name), name) for name in names]).T
+        matrix = self._numbers(None if names == self.names else list(map(self._locate, names)))
+        return matrix if self.rows is None else take_rows(matrix, self.rows)
+
+    def take(self, rows: Ints) -> Self:
+        if len(rows) == self.count:
+            return self
+        narrowed = copy.copy(self)
+        narrowed.rows, narrowed.count = rows if self.rows is None else self.rows[rows], len(rows)
+        return narrowed
+
+    def renamed(self, names: Sequence[str]) -> Self:
+        if names == self.names:
+            return self
+        twin = copy.copy(self)
+        twin.names, twin._converted = names, {}
+        twin.__dict__.pop("position", None)
+        return twin
+
+    def describe_row(self, row: int) -> str:
+        return f"row {1 + (row if self.rows is None else self.rows[row]):,} (counting from 1)"
+
+    def _locate(self, name: str) -> int:
+        if name not in self.position:
+            raise unknown("column", name, self.names)
+        return self.position[name]
+
+
+class MatrixTable(Table):
+    positional = True
+
+    def __init__(self, matrix: Any) -> None:
+        super().__init__(_numbered_names(matrix.shape[1]), matrix.shape[0])
+        if sparse.issparse(matrix):
+            matrix = sparse.csc_array(matrix, dtype=float)
+            if not matrix.has_canonical_format:
+                matrix = matrix.copy()
+                matrix.sum_duplicates()
+        else:
+            matrix = np.asarray(matrix, dtype=float, order="A" if matrix.flags.forc else "C")
+        self.matrix = matrix
+
+    @property
+    def _not_numbers(self) -> Collection[str]:
+        return ()
+
+    def _convert(self, position: int) -> Column:
+        column = self.matrix[:, [position]]
+        return (column.toarray() if sparse.issparse(column) else column).ravel()
+
+    def _numbers(self, positions: list[int] | None) -> Any:
+        return self.matrix if positions is None else self.matrix[:, positions]
+
+
+class FrameTable(Table):
+    def __init__(self, frame: pd.DataFrame) -> None:
+        super().__init__([str(name) for name in frame.columns.tolist()], len(frame))
+        self.frame = frame
+        self._last_numbers: dict[Any, Any] = {}
+        if len(self.position) < len(self.names):
+            repeated = (name for name, count in Counter(self.names).items() if count > 1)
+            raise LeanfitError(f"Several columns are named {listing(repeated)}. Rename them.")
+        self._others = [k for k, dtype in enumerate(frame.dtypes) if dtype.kind not in "fiu"]
+        for position in self._others:
+            if holds_dates(frame.iloc[:, position]):
+                self.left_out[self.names[position]] = "dates"
+        if self.names and self.names[0].strip() in ("", "Unnamed: 0"):
+            self.left_out[self.names[0]] = "row labels"
+
+    @property
+    def _not_numbers(self) -> Collection[str]:
+        return [self.names[position] for position in self._others]
+
+    def _convert(self, position: int) -> Column:
+        return column_of(self.frame.iloc[:, position], self.names[position])
+
+    def _numbers(self, positions: list[int] | None) -> Any:
+        key = positions and tuple(positions)
+        if key not in self._last_numbers:
+            frame = self.frame if positions is None else self.frame.iloc[:, positions]
+            plain = all(isinstance(dtype, np.dtype) for dtype in set(frame.dtypes))
+            matrix = frame.to_numpy(float) if plain else frame.to_numpy(float, na_value=np.nan)
+            self._last_numbers.clear()
+            self._last_numbers[key] = matrix if matrix.flags.forc else np.asfortranarray(matrix)
+        return self._last_numbers[key]
+
+
+def as_table(
+    data: Any, file_keywords: FileKeywords | None = None, categorical: Collection[str] = ()
+) -> Table:
+    """Wrap whatever a user may pass as `data` or `X`."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | os.PathLike):
+        table = _read(data, file_keywords or FileKeywords(), categorical)
+    else:
+        table = _wrap(data)
+    table.categorical = categorical
+    return table
+
+
+def _read(path: Any, keywords: FileKeywords, as_text: Collection[str]) -> Table:
+    from leanfit.data.files.reading import read_file
+
+    read = read_file(path, keywords, as_text)
+    table = FrameTable(read.frame)
+    table.notes, table.faults = list(read.notes), read.faults
+    table.left_out |= read.left_out
+    return table
+
+
+def _wrap(data: Any) -> Table:
+    if isinstance(data, pd.DataFrame):
+        return FrameTable(data)
+    if sparse.issparse(data):
+        return MatrixTable(data)
+    if isinstance(data, pd.Series):
+        return FrameTable(data.to_frame("x0" if data.name is None else data.name))
+    if isinstance(data, Mapping) or _is_records(data):
+        return FrameTable(_frame_of_python_values(data))
+    if not isinstance(data, np.ndarray | list | tuple) and (frame := _foreign(data)) is not None:
+        return FrameTable(frame)
+    return _wrap_array(data)
+
+
+def _is_records(data: Any) -> bool:
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    return isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
+
+
+def _frame_of_python_values(data: Any) -> pd.DataFrame:
+    one_row = isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values())
+    try:
+        return pd.DataFrame([data] if one_row else data)
+    except ValueError as error:
+        raise LeanfitError(f"The data do not form a table: {error}.") from None
+
+
+def _foreign(data: Any) -> pd.DataFrame | None:
+    import narwhals as nw
+
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    if frame.implementation.is_polars():
+        # Only an Enum has an order of its own; a Categorical's is an accident of the process.
+        frame = frame.with_columns(nw.selectors.categorical().cast(nw.String))
+    return frame.to_pandas()
+
+
+def _wrap_array(data: Any) -> Table:
+    if np.ma.isMaskedArray(data):
+        data = np.ma.filled(data.astype(float), np.nan)
+    try:
+        array = np.asarray(data)
+    except ValueError:
+        raise LeanfitError("The rows of X differ in length.") from None
+    if array.ndim not in (1, 2):
+        found = f"{array.ndim} dimensions" if array.ndim else type(data).__name__
+        raise LeanfitError(f"Expected a table, a matrix or a file's path, but got {found}.")
+    shape = (len(array), 1) if array.ndim == 1 else array.shape
+    if array.dtype.kind in "fiub":
+        return MatrixTable(array.reshape(shape))
+    cells = np.asarray(data, dtype=object).reshape(shape)
+    table = FrameTable(pd.DataFrame(cells, columns=_numbered_names(shape[1])).infer_objects())
+    table.positional = True
+    return table
+
+
+@lru_cache(maxsize=2)
+def _numbered_names(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]

@@ -1,0 +1,102 @@
+"""The one cross-validation routine. It reruns a whole method inside each fold."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from leanfit.core.arrays import Floats
+from leanfit.core.errors import LeanfitError
+from leanfit.core.path import Path
+from leanfit.core.problem import Problem
+from leanfit.core.progress import progress
+from leanfit.core.runtime import checkpoint, map_threads
+from leanfit.data.dataset import Dataset
+from leanfit.data.levels import with_unseen_levels
+from leanfit.selection.held_out import held_out_measures
+from leanfit.selection.split import Split
+
+# Fits quicker than this are mostly Python, which threads would only make wait for each other.
+_QUICK_SECONDS = 1e-3
+
+
+class Validation(NamedTuple):
+    """Each measure is an array of folds by path rows."""
+
+    measures: dict[str, Floats]
+    # Whether every fold's search was proven, where the method proves anything.
+    proven: bool = True
+
+    @property
+    def fold_count(self) -> int:
+        return len(self.measures["error"])
+
+    @property
+    def error(self) -> Floats:
+        return self.measures["error"].mean(axis=0)
+
+    @property
+    def standard_error(self) -> Floats:
+        return standard_error(self.measures["error"])
+
+    def columns(self) -> dict[str, Floats]:
+        """The columns that it adds to a path's table."""
+        columns = {"cv_error": self.error, "cv_se": self.standard_error}
+        for name, values in self.measures.items():
+            defined = ~np.isnan(values).any(axis=1)
+            if name != "error" and defined.any():
+                columns[f"cv_{name}"] = values[defined].mean(axis=0)
+        return columns
+
+
+def standard_error(by_fold: Floats) -> Floats:
+    """Of the mean over the first axis. A single hold-out has none."""
+    if len(by_fold) < 2:
+        return np.full(by_fold.shape[1:], np.nan)
+    return by_fold.std(axis=0, ddof=1) / np.sqrt(len(by_fold))
+
+
+def cross_validate(
+    dataset: Dataset, split: Split, path: Path, fit: Callable[[Problem], Path], seconds: float = 0
+) -> Validation:
+    """Score the rows of `path` by those that `fit` gives in each fold.
+
+    `seconds` is how long the fit to all rows took.
+    """
+    count = len(split.folds)
+    finished: list[int] = []
+
+    def score(fold: int) -> tuple[dict[str, Floats], bool]:
+        checkpoint()
+        fitted, measures = fit_and_measure(dataset, split, fold, fit)
+        rows = np.minimum(np.arange(len(path)), len(fitted) - 1)
+        if path.matched_by_size:
+            rows = np.maximum(np.searchsorted(fitted.size, path.size, side="right") - 1, 0)
+        finished.append(fold)
+        report(len(finished) / count)
+        proven = bool(np.all(fitted.details.get("proven", True)))
+        return {name: values[rows] for name, values in measures.items()}, proven
+
+    with progress("Cross-validating") as report:
+        scores: list[tuple[dict[str, Floats], bool]] = []
+        while len(scores) < count and seconds < _QUICK_SECONDS:
+            start = time.perf_counter()
+            scores.append(score(len(scores)))
+            seconds = time.perf_counter() - start
+        scores += map_threads(score, range(len(scores), count))
+    measures = {name: np.array([each[name] for each, _ in scores]) for name in scores[0][0]}
+    return Validation(measures, all(proven for _, proven in scores))
+
+
+def fit_and_measure(
+    dataset: Dataset, split: Split, fold: int, fit: Callable[[Problem], Path]
+) -> tuple[Path, dict[str, Floats]]:
+    training = split.training(fold)
+    try:
+        fitted = fit(dataset.problem.on(training))
+    except LeanfitError as error:
+        raise LeanfitError(f"In the training rows of {split.folds[fold].name}: {error}") from None
+    fitted = with_unseen_levels(fitted, dataset.layouts, training)
+    family, moments = dataset.problem.family, split.held_out_moments(fold)
+    return fitted, held_out_measures(fitted, split.held_out(fold), family, moments)

@@ -1,0 +1,54 @@
+"""The keywords that say how a model is chosen, and how the work is run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from leanfit.core.keywords import Keywords, keyword
+
+DEFAULT_FOLDS = 10
+CHOOSERS = (
+    *("bic", "aic", "aicc", "ebic", "adj_r2", "cp", "mallows_cp", "aic_scaled", "bic_scaled"),
+    *("cv", "press", "pvalue"),
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RunKeywords(Keywords):
+    seed: int = keyword(0, int, "Fixes the folds and every other random draw.", least=0)
+    n_jobs: int | None = keyword(None, int, "How many threads to use. By default, all cores.")
+    progress: bool | None = keyword(
+        None, bool, "Show a progress bar. By default on a terminal or in a notebook, after 2 s."
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScoreKeywords(RunKeywords):
+    cv: Any = keyword(
+        None,
+        object,
+        f"The folds: a number of them ({DEFAULT_FOLDS} by default), 'loo', a share to hold out "
+        "once, or fold labels. Giving it adds cross-validation whatever chooses.",
+    )
+    sigma2: float | None = keyword(
+        None, float, "The error variance for Cp. By default the full model's.", least=1e-300
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChoiceKeywords(ScoreKeywords):
+    by: str | None = keyword(
+        None,
+        str,
+        "What chooses the model. By default bic for subset methods (ebic with more than n/2 "
+        "columns), and cv for the others.",
+        choices=CHOOSERS,
+    )
+    rule: str = keyword(
+        "min",
+        str,
+        "With by='cv', '1se' takes the simplest model within one standard error of the best.",
+        choices=("min", "1se"),
+    )
+    executor: Any = keyword(
+        None, object, "A concurrent.futures.Executor over which to spread long work."
+    )

@@ -1,0 +1,175 @@
+"""A fitted model apart from its training rows: all that prediction needs."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leanfit.core.arrays import Floats
+from leanfit.core.block import Block
+from leanfit.core.errors import LeanfitError, LeanfitWarning, counted, listing, unknown
+from leanfit.core.keywords import sort_keywords
+from leanfit.data.dataset import Roles, offset_values, role_values
+from leanfit.data.encoder import Encoder
+from leanfit.data.files.keywords import FileKeywords
+from leanfit.data.missing import missing_cells
+from leanfit.data.request import given_column, row_values
+from leanfit.data.table import Table, as_table
+from leanfit.data.variable import Categorical, Unseen
+from leanfit.selection.held_out import prediction_measures
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`encoder` holds the model's terms alone, and `slopes` has a value for each of its columns."""
+
+    encoder: Encoder
+    slopes: Floats
+    # None for a model without an intercept.
+    intercept: float | None
+    roles: Roles
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return tuple(self.encoder.names)
+
+    @property
+    def coef(self) -> pd.Series:
+        if self.intercept is None:
+            return pd.Series(self.slopes, self.encoder.column_names, dtype=float, copy=True)
+        names = ["Intercept", *self.encoder.column_names]
+        return pd.Series(np.append(self.intercept, self.slopes), names)
+
+    def predict(
+        self, new: Any, *, offset: Any = None, unseen: str = "warn", **file_keywords: Any
+    ) -> Floats:
+        """Predictions on the scale of the formula's left side; NaN where a needed value is missing.
+
+        `offset` is needed if the fit's was an array. A level that training did not see gets its
+        factor's average effect, with a warning, or raises if `unseen="error"`.
+        """
+        table = self.table(new, file_keywords)
+        return self.roles.response.family.mean(self._linear_predictor(table, offset, unseen))
+
+    def score(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        offset: Any = None,
+        unseen: str = "warn",
+        **file_keywords: Any,
+    ) -> pd.Series:
+        """How well the model predicts the complete rows of `data`, or of `(X, y)`.
+
+        A column that weighted the training rows weights these too, if they have it.
+        """
+        response, table = self.roles.response, self.table(data, file_keywords)
+        eta = self._linear_predictor(table, offset, unseen)
+        if y is not None:
+            actual = response.given_values(row_values(y, "y", table), table)
+        elif all(name in table for name in response.expression.columns):
+            actual = response.values(table)
+        else:
+            raise LeanfitError(f"The rows to score lack the response {response.name!r}. Pass y.")
+        weighting = given_column(weights, "weights", table) or self.roles.weights
+        given = weighting is not None and all(name in table for name in weighting.columns)
+        shares = role_values(weighting, table) if weighting and given else np.ones(table.count)
+        complete = ~np.isnan(eta + actual) & (shares > 0)
+        if not complete.any():
+            raise LeanfitError("None of the rows to score is complete.")
+        return self._scores(Block(None, actual[complete], shares[complete]), eta[complete])
+
+    def _scores(self, block: Block, eta: Floats) -> pd.Series:
+        family = self.roles.response.family
+        measures = {name: v[0] for name, v in prediction_measures(block, eta[None], family).items()}
+        errors = family.mean(eta) - block.y
+        mse = np.average(errors**2, weights=block.weights)
+        centred = block.y - np.average(block.y, weights=block.weights)
+        variance = np.average(centred**2, weights=block.weights)
+        scores = {
+            "mse": mse,
+            "rmse": np.sqrt(mse),
+            "bias": np.average(errors, weights=block.weights),
+        }
+        scores["r2"] = 1 - mse / variance if variance > 0 else np.nan
+        if not family.least_squares:
+            scores |= {"deviance": measures.pop("error"), **measures}
+        return pd.Series(scores, dtype=float)
+
+    def table(self, new: Any, file_keywords: dict[str, Any]) -> Table:
+        """New rows, read as the training rows were."""
+        factors = [
+            v.expression for v in self.encoder.variables.values() if isinstance(v, Categorical)
+        ]
+        as_text = [expression.name for expression in factors if expression.source is None]
+        (reading,) = sort_keywords(file_keywords, FileKeywords)
+        table = as_table(new, reading, as_text if isinstance(new, str | os.PathLike) else ())
+        names = self.roles.input_names
+        lacking = [name for name in self.encoder.needed_columns if name not in table.position]
+        if table.positional or (self.roles.positional and lacking):
+            if len(table.names) != len(names):
+                raise LeanfitError(
+                    f"Columns without names are matched by position, so {len(names):,} are needed "
+                    f"({listing(names, 4)}), but there are {len(table.names):,}."
+                )
+            return table.renamed(names)
+        if lacking:
+            raise LeanfitError(f"The new rows lack {listing(lacking)}, which the model needs.")
+        return table
+
+    def design(self, table: Table, unseen: str = "warn") -> Any:
+        if unseen not in ("warn", "error"):
+            raise unknown("value of unseen", unseen, ("warn", "error"))
+        missing_cells(table, self.encoder.needed_columns)
+        found: Unseen = {}
+        x = self.encoder.encode(table, found)
+        for name, counts in found.items():
+            levels = [f"{level!r} ({counted(rows, 'row')})" for level, rows in counts.items()]
+            more = f" and {len(levels) - 8:,} more" if levels[8:] else ""
+            message = (
+                f"{name!r} has levels that training did not see: {', '.join(levels[:8])}{more}."
+            )
+            if unseen == "error":
+                raise LeanfitError(f"{message} With unseen='warn' they get the average effect.")
+            warnings.warn(f"{message} They get the average effect.", LeanfitWarning, stacklevel=4)
+        return x
+
+    def offset(self, table: Table, given: Any) -> Floats | float:
+        """`given` replaces the fit's offset."""
+        offsets = self.roles.offsets
+        if given is not None:
+            if not offsets:
+                raise LeanfitError("The model was fitted without an offset.")
+            every_row = np.full(table.count, given) if isinstance(given, int | float) else given
+            offsets = (given_column(every_row, "offset", table),)  # type: ignore[assignment]
+        if any(name not in table for offset in offsets for name in offset.columns):
+            names = listing(offset.name.strip("()") for offset in offsets)
+            raise LeanfitError(
+                f"The model needs its offset ({names}) for the new rows. Pass offset."
+            )
+        values = offset_values(offsets, table)
+        return 0.0 if values is None else values
+
+    def _linear_predictor(self, table: Table, offset: Any, unseen: str) -> Floats:
+        eta = self.design(table, unseen) @ self.slopes + (self.intercept or 0.0)
+        return eta + self.offset(table, offset)
+
+    def predict_each(
+        self,
+        intercepts: Floats,
+        slopes: Floats,
+        new: Any,
+        *,
+        offset: Any = None,
+        unseen: str = "warn",
+        **file_keywords: Any,
+    ) -> Floats:
+        """A row of predictions for each of several models within this one's terms."""
+        table = self.table(new, file_keywords)
+        eta = (self.design(table, unseen) @ slopes.T + intercepts).T + self.offset(table, offset)
+        return self.roles.response.family.mean(eta)

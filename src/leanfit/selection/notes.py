@@ -1,0 +1,73 @@
+"""What a reader of a result should know: rows and columns left out, dependencies, separation."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from leanfit.core.errors import listing
+from leanfit.core.problem import Problem
+from leanfit.fitting.least_squares import independent_factor
+from leanfit.fitting.models import fit_model
+
+if TYPE_CHECKING:
+    from leanfit.selection.result import Selection
+
+# Naming dependencies takes a factorisation of the whole design, which only this width makes cheap.
+_MOST_COLUMNS = 2000
+_MOST_NAMED = 10
+
+
+def notes_on(selection: "Selection") -> tuple[str, ...]:
+    study, outcome = selection.study, selection.outcome
+    problem = study.problem
+    notes = [*study.dataset.notes, *_dependencies(problem), *outcome.path.notes]
+    if outcome.method.kind == "subset" and study.crowded:
+        limit = getattr(outcome.keywords, "max_size", None)
+        if limit is not None and limit < problem.p:
+            notes.append(
+                f"There are many columns for the rows, so sizes stop at {limit} (max_size)."
+            )
+    if outcome.method.unpenalised and not problem.family.least_squares:
+        notes += _separation(selection)
+    return tuple(dict.fromkeys(notes))
+
+
+def _dependencies(problem: Problem) -> list[str]:
+    if problem.wide or problem.p > _MOST_COLUMNS:
+        return []
+    names, usable = problem.terms.column_names, np.flatnonzero(problem.norms[:-1])
+    sound, factor = independent_factor(problem, usable)
+    dependent = np.setdiff1d(usable, sound)
+    if not len(dependent):
+        return []
+    # The factor's own Q is not kept, so the normal equations give the combinations.
+    upper, shown = factor[:-1, :-1], dependent[:_MOST_NAMED]
+    products = problem.root[:, sound].T @ problem.root[:, shown]
+    weights = solve_triangular(upper, solve_triangular(upper, products, "T"))
+    matters = np.abs(weights) * problem.norms[sound, None] > 1e-6 * problem.norms[shown]
+    notes = [
+        f"{names[column]!r} is linearly dependent on {listing(names[k] for k in sound[parts])}."
+        for column, parts in zip(shown, matters.T, strict=True)
+    ]
+    if len(dependent) > _MOST_NAMED:
+        rest = listing(names[column] for column in dependent[_MOST_NAMED:])
+        notes.append(f"Further columns are linearly dependent on others: {rest}.")
+    return notes
+
+
+def _separation(selection: "Selection") -> list[str]:
+    """Name the terms that separate in the chosen model, or else in the largest on the path."""
+    problem, path = selection.study.problem, selection.outcome.path
+    for row, where in ((selection.chosen, "the chosen model"), (len(path) - 1, "larger models")):
+        columns = problem.terms.columns(path.row_members(row, problem.terms))
+        if separated := fit_model(problem, columns).separated:
+            terms = dict.fromkeys(
+                problem.terms.names[k] for k in problem.terms.owner[list(separated)]
+            )
+            return [
+                f"Separation by {listing(terms)} in {where}: some rows are predicted perfectly. "
+                "The deviance is its limit, and those coefficients have no finite estimate or "
+                "standard error."
+            ]
+    return []

@@ -1,0 +1,84 @@
+"""A path's facts as pandas tables."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leanfit.core.arrays import Bools
+from leanfit.core.criteria import CRITERIA
+from leanfit.core.path import Path
+from leanfit.core.problem import Problem
+from leanfit.core.runtime import slices
+from leanfit.core.task import Task
+from leanfit.core.terms import Terms
+from leanfit.fitting.scoring import Scorer
+from leanfit.selection.study import Outcome
+
+
+def path_table(scorer: Scorer, outcome: Outcome) -> pd.DataFrame:
+    path, terms = outcome.path, scorer.problem.terms
+    columns: dict[str, Any] = {
+        "size": path.size,
+        "terms": term_tuples(path.term_members(terms), terms),
+    }
+    columns |= path.details
+    if path.df is not None:
+        columns["df"] = path.df
+    columns["deviance"] = path.deviance
+    for name in CRITERIA:
+        if name in scorer.available() or name == outcome.steered_by:
+            columns[name] = scorer.values(name, path.deviance, path.size, path.df)
+    if outcome.press is not None:
+        columns["press"] = outcome.press
+    if outcome.validation is not None:
+        columns |= outcome.validation.columns()
+    # Copying would double the memory of a million subsets; a short table is the user's to edit.
+    return pd.DataFrame(columns, copy=len(path) < 100_000)
+
+
+def term_tuples(members: Bools, terms: Terms) -> Any:
+    """An array that holds each row's terms as a tuple of names."""
+    names = np.array(terms.names, dtype=object)
+    tuples = np.empty(len(members), dtype=object)
+    for some in slices(len(members), 1 + members.size // (1 << 20)):
+        flat = tuple(names[np.nonzero(members[some])[1]].tolist())
+        ends = np.cumsum(members[some].sum(axis=1)).tolist()
+        tuples[some] = np.fromiter((flat[a:b] for a, b in pairwise([0, *ends])), object, len(ends))
+    return tuples
+
+
+def coef_path_table(problem: Problem, path: Path) -> pd.DataFrame:
+    values = np.zeros((len(path), 1 + problem.p))
+    values[:, 0], values[:, 1 + path.columns] = path.intercept, path.coef
+    table = pd.DataFrame(values, columns=["Intercept", *problem.terms.column_names], copy=False)
+    return table if problem.intercept else table.iloc[:, 1:]
+
+
+def steps_table(scorer: Scorer, outcome: Outcome) -> pd.DataFrame:
+    kinds = {"action": str, "term": int, "size": int, "deviance": float}
+    kinds |= {"statistic": float, "p_value": float}
+    table = pd.DataFrame(list(outcome.path.steps or ()), columns=list(kinds)).astype(kinds)
+    table["term"] = [scorer.problem.terms.names[term] for term in table["term"]]
+    criterion = Task(outcome.steered_by).guide
+    table[criterion] = scorer.values(
+        criterion, table["deviance"].to_numpy(), table["size"].to_numpy()
+    )
+    return table if outcome.steered_by == "pvalue" else table.drop(columns=["statistic", "p_value"])
+
+
+def models_table(scorer: Scorer, models: Path, by: str) -> pd.DataFrame:
+    terms = scorer.problem.terms
+    values = scorer.values(by, models.deviance, models.size)
+    losses = CRITERIA[by].sign * values
+    weights = np.exp(-(losses - losses.min()) / 2)
+    return pd.DataFrame(
+        {
+            "size": models.size,
+            "terms": term_tuples(models.term_members(terms), terms),
+            "deviance": models.deviance,
+            by: values,
+            "weight": weights / weights.sum(),
+        }
+    )
