@@ -206,6 +206,25 @@ def test_keeping_every_term_leaves_nothing_to_shrink():
 
 
 @shapes
+def test_press_passes_over_a_row_that_a_kept_column_fits_alone(shape):
+    x, y = sample(shape)
+    keywords = {"penalty_factor": {"x0": 0}, "standardize": False, "by": "press"}
+    x[:, 0] = np.arange(len(y)) == 0
+    fit = lf.ridge(x, y, penalty=5 / len(y), **keywords)
+    others = lf.ridge(x[1:, 1:], y[1:], penalty=5 / (len(y) - 1), standardize=False, by="press")
+    assert fit.path["press"][0] == pytest.approx(others.path["press"][0])
+
+
+@shapes
+def test_a_fold_may_repeat_rows(shape):
+    x, y = sample(shape)
+    train, test = np.resize(np.arange(8), len(y)), np.arange(8, len(y))
+    fit = lf.ridge(x, y, penalty=0.1, cv=[(train, test)])
+    refit = lf.ridge(x[train], y[train], penalty=0.1, by="press")
+    assert fit.path["cv_error"][0] == pytest.approx(refit.score(x[test], y[test])["mse"])
+
+
+@shapes
 def test_sparse_input_gives_the_dense_answer(shape):
     x, y = sample(shape)
     x[np.abs(x) < 2] = 0

@@ -1,6 +1,8 @@
 """Ridge, PCR and PLS."""
 
+from contextlib import redirect_stdout
 from functools import partial
+from io import StringIO
 
 import numpy as np
 from harness import Result, timed, timed_in_r, timed_warm
@@ -52,7 +54,8 @@ def pls_cv(seed):
 
     def peer(algorithm):
         # Its worker processes cost more than they save here; BLAS still has every core.
-        return PLS(algorithm).cross_validate(x, y, 30, labels, errors, n_jobs=1, verbose=0)
+        with redirect_stdout(StringIO()):
+            return PLS(algorithm).cross_validate(x, y, 30, labels, errors, n_jobs=1, verbose=0)
 
     peer_seconds, folds = min((timed_warm(partial(peer, a)) for a in (1, 2)), key=lambda t: t[0])
     agrees = np.allclose(fit.path["cv_error"][1:], np.mean(list(folds.values()), axis=0), rtol=1e-8)

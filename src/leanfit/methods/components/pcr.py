@@ -5,7 +5,7 @@ import numpy as np
 from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.task import Task
-from leanfit.methods.components.regression import Directions, component_path, refuse_sparse
+from leanfit.methods.components.regression import Directions, component_path
 from leanfit.methods.keywords import ComponentKeywords
 from leanfit.methods.spectral.reduced import Reduced
 from leanfit.methods.spectral.spectrum import spectrum_of
@@ -15,7 +15,6 @@ _MOST_WHEN_WIDE = 100
 
 
 def pcr(problem: Problem, keywords: ComponentKeywords, task: Task) -> Path:
-    refuse_sparse(problem, "pcr")
     usual_most = _MOST_WHEN_WIDE if problem.wide else problem.p
     return component_path(problem, keywords, task, _principal_directions, usual_most)
 

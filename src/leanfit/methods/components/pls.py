@@ -10,7 +10,7 @@ from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.task import Task
 from leanfit.methods.components.glm import with_null_residuals
-from leanfit.methods.components.regression import Directions, component_path, refuse_sparse
+from leanfit.methods.components.regression import Directions, component_path
 from leanfit.methods.keywords import ComponentKeywords
 from leanfit.methods.spectral.reduced import Reduced
 from leanfit.methods.spectral.spectrum import is_safe, spectrum_of
@@ -37,7 +37,6 @@ class Basis(NamedTuple):
 
 
 def pls(problem: Problem, keywords: ComponentKeywords, task: Task) -> Path:
-    refuse_sparse(problem, "pls")
     guide = None if problem.family.least_squares else with_null_residuals(problem)
     return component_path(problem, keywords, task, _covarying_directions, _USUAL_MOST, guide)
 

@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from leanfit.core.arrays import Floats
-from leanfit.core.errors import LeanfitError, counted
+from leanfit.core.errors import counted
 from leanfit.core.path import Components, Path
 from leanfit.core.problem import Problem
 from leanfit.core.task import Task
 from leanfit.methods.components.glm import glm_models
 from leanfit.methods.keywords import ComponentKeywords, PenaltyKeywords
 from leanfit.methods.shrinkage.scaling import scaling_of
-from leanfit.methods.shrinkage.spread import is_sparse
 from leanfit.methods.spectral.reduced import Reduced
 
 # The default number of components where each costs a fit of its own.
@@ -72,14 +71,6 @@ def component_path(
             center, rotation[:count].T, loadings[:count].T, vip if vip is None else vip[:count].T
         ),
     )
-
-
-def refuse_sparse(problem: Problem, method: str) -> None:
-    if is_sparse(problem):
-        raise LeanfitError(
-            f"{method} needs a dense X, as centring would fill a sparse one. "
-            "Pass X.toarray(), or use ridge, lasso or elastic_net, which keep it sparse."
-        )
 
 
 def _default_size(problem: Problem, kept_rank: int, usual_most: int) -> int:

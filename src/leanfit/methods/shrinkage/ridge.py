@@ -1,11 +1,14 @@
 """Ridge regression. For least squares the whole path comes from one decomposition."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from leanfit.core.arrays import Floats
 from leanfit.core.path import Path
 from leanfit.core.problem import Problem
+from leanfit.core.rows import MemoryRows
 from leanfit.core.task import Task
 from leanfit.methods.keywords import PenaltyKeywords
 from leanfit.methods.shrinkage.grid import grid_fields, penalty_grid, ridge_span
@@ -18,13 +21,31 @@ from leanfit.methods.spectral.spectrum import Spectrum, spectrum_of
 # The default grid ends where no direction of the fit is shrunk by more than this share.
 _LEAST_SHRINKAGE = 1e-3
 
+# Up to this size, by="press" may fill in a sparse matrix.
+_MOST_CELLS_FILLED = 1 << 24
+
 
 def ridge(problem: Problem, keywords: PenaltyKeywords, task: Task) -> Path:
-    if not problem.family.least_squares or is_sparse(problem) or keywords.relax:
-        # Imported here because it loads Numba.
-        from leanfit.methods.shrinkage.elastic_net import penalised_path
+    is_linear = problem.family.least_squares and not keywords.relax
+    if is_linear and not is_sparse(problem):
+        return _by_decomposition(problem, keywords)
+    # Imported here because it loads Numba.
+    from leanfit.methods.shrinkage.elastic_net import penalised_path
 
-        return penalised_path(problem, keywords, task, l1_ratio=0.0, grouped=False)
+    path = penalised_path(problem, keywords, task, l1_ratio=0.0, grouped=False)
+    if is_linear and problem.n * problem.p <= _MOST_CELLS_FILLED:
+        return replace(path, press=partial(_filled_press, problem, keywords, path))
+    return path
+
+
+def _filled_press(problem: Problem, keywords: PenaltyKeywords, path: Path) -> Floats:
+    """PRESS of a sparse problem's path. Leverages need the decomposition, which is dense."""
+    filled = problem.on(MemoryRows(problem.rows.block.dense()))
+    design = Reduced(filled, scaling_of(filled, keywords, grouped=False))
+    return ridge_press(design, spectrum_of(design), design.weight * path.details["penalty"])
+
+
+def _by_decomposition(problem: Problem, keywords: PenaltyKeywords) -> Path:
     design = Reduced(problem, scaling_of(problem, keywords, grouped=False))
     spectrum = spectrum_of(design)
     penalties = penalty_grid(keywords, partial(_span, design, spectrum))

@@ -90,12 +90,12 @@ def _of_rows(
     unpenalised_residual = target - penalised @ effects
     np.square(penalised, out=penalised)
     kept_slack = 1 - base_leverage * weights - np.einsum("ij,ij->i", kept, kept)
-    if (kept_slack < _FULL_LEVERAGE).any():
-        return np.full(lost.shape[1], np.inf)
     unpenalised_slack = kept_slack - penalised @ np.ones(len(effects))
     inexact = unpenalised_slack > _FULL_LEVERAGE
     slacks = penalised @ lost
     slacks += (unpenalised_slack * inexact)[:, None]
     residuals += (unpenalised_residual * inexact)[:, None]
+    # A row that alone fixes an unpenalised coefficient has no prediction without it, and adds 0.
+    slacks[kept_slack < _FULL_LEVERAGE] = np.inf
     residuals /= slacks
     return np.einsum("ij,ij->j", residuals, residuals)

@@ -78,10 +78,13 @@ class Reduced:
         if not self.has_own_rows:
             return Source(problem.root[:, :-1], problem.root[:, -1], np.zeros(problem.p))
         block = problem.rows.masked
-        rows = slice(None) if len(block) == problem.n else np.flatnonzero(block.weights_or_ones)
-        roots = np.sqrt(block.weights_or_ones[rows])
+        weights = block.weights_or_ones
+        rows = slice(None) if weights.all() else np.flatnonzero(weights)
+        roots = np.sqrt(weights[rows])
         target = (block.target[rows] - self.level) * roots
-        return Source(block.x, target, self.scaling.mean, rows, roots if any(roots != 1) else None)
+        return Source(
+            block.x, target, self.scaling.mean, rows, roots if (roots != 1).any() else None
+        )
 
     @lazy
     def kept(self) -> Kept | None:
@@ -100,7 +103,9 @@ class Reduced:
     @lazy
     def most_rank(self) -> int:
         """The rank of Z, unless its columns or rows happen to depend on each other."""
-        spare_rows = self.problem.n - self.problem.intercept - self.kept_rank
+        # A row that a fold repeats is only one of Z's.
+        height = len(self.target) if self.has_own_rows else self.problem.n
+        spare_rows = height - self.problem.intercept - self.kept_rank
         return max(0, min(int(np.count_nonzero(self.norms)), spare_rows))
 
     @lazy
