@@ -9,9 +9,17 @@ from leanfit.core.arrays import Bools, Floats
 from leanfit.core.block import Block
 from leanfit.core.errors import unknown
 
+# Capping exponents keeps a wild trial step or held-out row finite, squares included.
+_LARGEST_EXPONENT = 300.0
+_TINY = 1e-300
+
 
 class Family(ABC):
-    """`eta` is the linear predictor and `mu` the mean. All functions work elementwise."""
+    """`eta` is the linear predictor and `mu` the mean.
+
+    All functions work elementwise, and `y` broadcasts against the `eta` of several models. They
+    are the inner loop of every search, so they keep to NumPy's vectorised functions.
+    """
 
     name: str
     title: str
@@ -22,6 +30,9 @@ class Family(ABC):
     # The response lies in this closed range; `support` says so in words.
     bounds = (-np.inf, np.inf)
     support = "a number"
+    # No less than |d variance / d mu| anywhere. Searches bound deviances by it, and fit every
+    # model that they cannot otherwise rule out if it is infinite.
+    variance_slope = np.inf
 
     @abstractmethod
     def link(self, mu: Floats) -> Floats: ...
@@ -50,6 +61,10 @@ class Family(ABC):
     def invalid(self, y: Floats) -> Bools:
         return (y < self.bounds[0]) | (y > self.bounds[1])
 
+    def on_edge(self, y: Floats) -> Bools:
+        """The responses that only an infinite linear predictor fits exactly."""
+        return (y == self.bounds[0]) | (y == self.bounds[1])
+
     def __reduce__(self) -> tuple[object, ...]:
         return family_named, (self.name,)
 
@@ -58,6 +73,7 @@ class Gaussian(Family):
     name = "gaussian"
     title = "least squares"
     least_squares = True
+    variance_slope = 0.0
 
     def link(self, mu: Floats) -> Floats:
         return mu
@@ -89,12 +105,13 @@ class Binomial(Family):
     ratio_name = "odds_ratio"
     bounds = (0.0, 1.0)
     support = "0 or 1, two levels, or a proportion with the trials as weights"
+    variance_slope = 1.0
 
     def link(self, mu: Floats) -> Floats:
         return special.logit(mu)
 
     def mean(self, eta: Floats) -> Floats:
-        return special.expit(eta)
+        return 1 / (1 + _capped_exp(-eta))
 
     def variance(self, mu: Floats) -> Floats:
         return mu * (1 - mu)
@@ -110,7 +127,7 @@ class Binomial(Family):
 
     @staticmethod
     def _saturated(y: Floats) -> Floats:
-        return special.xlogy(y, y) + special.xlogy(1 - y, 1 - y)
+        return y * _floored_log(y) + (1 - y) * _floored_log(1 - y)
 
 
 class Poisson(Family):
@@ -119,24 +136,36 @@ class Poisson(Family):
     ratio_name = "rate_ratio"
     bounds = (0.0, np.inf)
     support = "a count, 0 or more"
+    variance_slope = 1.0
 
     def link(self, mu: Floats) -> Floats:
         return np.log(mu)
 
     def mean(self, eta: Floats) -> Floats:
-        # The cap keeps a wild trial step or held-out row finite, squares included.
-        return np.exp(np.minimum(eta, 300.0))
+        return _capped_exp(eta)
 
     def variance(self, mu: Floats) -> Floats:
         return mu
 
     def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
-        return 2 * (self.mean(eta) - y * eta + special.xlogy(y, y) - y)
+        # In terms of log(mu / y), since the usual form cancels for large counts.
+        counted = y > 0
+        scale = np.where(counted, y, 1.0)
+        excess = np.minimum(eta, _LARGEST_EXPONENT) - np.log(scale)
+        return 2 * scale * (np.expm1(excess) + np.where(counted, -excess, 1.0))
 
     def likelihood_constant(self, block: Block) -> float:
         y = block.y
         saturated = special.xlogy(y, y) - y - special.gammaln(y + 1)
         return -2 * float(block.weights_or_ones @ saturated)
+
+
+def _capped_exp(exponent: Floats) -> Floats:
+    return np.exp(np.minimum(exponent, _LARGEST_EXPONENT))
+
+
+def _floored_log(values: Floats) -> Floats:
+    return np.log(np.maximum(values, _TINY))
 
 
 FAMILIES: dict[str, Family] = {f.name: f for f in (Gaussian(), Binomial(), Poisson())}

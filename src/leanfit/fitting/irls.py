@@ -1,31 +1,194 @@
-"""Generalised linear models by iteratively reweighted least squares."""
+"""One generalised linear model by Newton's method, at any conditioning and any height."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
-from leanfit.core.arrays import Ints
+from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
+from leanfit.core.family import Family
 from leanfit.core.problem import Problem
-from leanfit.core.rows import MemoryRows
-from leanfit.core.terms import Terms
+from leanfit.core.runtime import checkpoint
+from leanfit.fitting.basis import Basis, orthogonal_basis
 from leanfit.fitting.fit import Fit
-from leanfit.fitting.least_squares import fit_least_squares
+from leanfit.fitting.separation import Curvature, vanished
+
+# Iteration ends when a step promises less than this, per unit of a row's weight. The error of
+# an ordinary fit is squared by that last step, and separated rows have vanished by then.
+_CONVERGED = 1e-9
+
+# Less curvature than this would let rounding in the gradient steer the step.
+_LEAST_VARIANCE = 1e-16
+# The basis is renewed when the pivots of the Hessian's factor differ by more than this.
+_PIVOT_RATIO = 1e-4
+_MOST_STEPS = 200
+_MOST_HALVINGS = 80
+
+
+class ResponseFacts(NamedTuple):
+    weight: float
+    mean: float  # strictly inside the family's range
+    tolerance: float  # a step that promises less deviance than this is the last
+
+
+class _Sums(NamedTuple):
+    """The deviance at a position, with half its negative gradient and half its Hessian."""
+
+    deviance: float
+    score: Floats
+    information: Floats
+    vanished_rows: int
 
 
 def fit_glm(problem: Problem, columns: Ints, start: Fit | None = None) -> Fit:
-    family, block = problem.family, problem.rows.with_columns(columns).block
+    """Fit these columns. `start`, a fit of a similar model, only saves time."""
+    facts = response_facts(problem)
+    columns, basis, triangle = orthogonal_basis(problem, columns, facts.weight)
+    newton = _Newton(problem.family, basis, facts.tolerance)
+    if not len(basis.levels):
+        return Fit(columns, np.empty(0), 0.0, newton.sums_at(np.empty(0)).deviance)
+    warm = False
+    if start is not None and not start.separated:
+        warm = newton.starts_at(_position_of(problem, start, columns, basis, triangle))
+    if not warm:
+        newton.start_from_responses(facts.mean)
+    last_step = newton.converge()
+    sums, basis = newton.sums, newton.basis
+    if sums.vanished_rows:
+        fit = Fit(columns, *basis.model(newton.position), sums.deviance)
+        curvature = Curvature(problem, fit)
+        if curvature.diverging.any():
+            separated = columns[curvature.diverging[problem.intercept :]]
+            return fit._replace(deviance=curvature.deviance, separated=tuple(separated.tolist()))
+    deviance = max(sums.deviance - float(sums.score @ last_step), 0.0)
+    return Fit(columns, *basis.model(newton.position + last_step), deviance)
+
+
+class _Newton:
+    """A position in a basis, and the sums there."""
+
+    position: Floats
+    sums: _Sums
+
+    def __init__(self, family: Family, basis: Basis, tolerance: float) -> None:
+        self.family, self.basis, self.tolerance = family, basis, tolerance
+
+    def sums_at(self, position: Floats) -> _Sums:
+        return self._total(partial(_sums_at, self.family, position))
+
+    def start_from_responses(self, mean_response: float) -> None:
+        """Regress shrunken responses on the columns, which is a sound start with any offset."""
+        sums = self._total(partial(_sums_near_responses, self.family, mean_response))
+        self.position = np.linalg.lstsq(sums.information, sums.score)[0]
+        self.sums = self.sums_at(self.position)
+
+    def starts_at(self, position: Floats) -> bool:
+        """Start here, unless a full step shows that it is too far from the optimum to help."""
+        self.position, self.sums = position, self.sums_at(position)
+        step = _solved(self.sums)
+        if step is None or step @ step > 4 * len(step):
+            return False
+        return self.sums.score @ step <= self.tolerance or self._moves(step)
+
+    def converge(self) -> Floats:
+        """Iterate, and return the last small step, which is left to the caller."""
+        for _ in range(_MOST_STEPS):
+            step = self._step()
+            if self.sums.score @ step <= self.tolerance:
+                return step
+            if not any(self._moves(step / 2**halvings) for halvings in range(_MOST_HALVINGS)):
+                break
+        return np.zeros_like(self.position)
+
+    def _step(self) -> Floats:
+        # Separation flattens some directions. Stretching them keeps their curvature accurate.
+        while (step := _solved(self.sums)) is None:
+            values, vectors = np.linalg.eigh(self.sums.information)
+            stretch = np.maximum(values / values[-1], _PIVOT_RATIO**3) ** -0.5
+            self.basis = self.basis.turned(vectors * stretch)
+            self.position = self.position @ vectors / stretch
+            self.sums = self.sums_at(self.position)
+        return step
+
+    def _moves(self, step: Floats) -> bool:
+        """Take this step if it goes downhill."""
+        sums = self.sums_at(self.position + step)
+        # The slope at the far end settles it where the deviance is too coarse to tell.
+        level_off = sums.score @ step >= -0.01 * (self.sums.score @ step)
+        if not (sums.deviance < self.sums.deviance or level_off):
+            return False
+        self.position, self.sums = self.position + step, sums
+        return True
+
+    def _total(self, function: Callable[[Block], _Sums]) -> _Sums:
+        checkpoint()
+        return _Sums(*map(sum, zip(*self.basis.map(function), strict=True)))
+
+
+def _solved(sums: _Sums) -> Floats | None:
+    """Newton's step, or None if the Hessian is too ill conditioned to give it."""
+    factor, step, failed = lapack.dposv(sums.information, sums.score)
+    smallest = _PIVOT_RATIO * np.sqrt(sums.information.diagonal().max())
+    return None if failed or factor.diagonal().min() < smallest else step
+
+
+def _sums_at(family: Family, position: Floats, block: Block) -> _Sums:
+    eta = block.x @ position
+    if block.offset is not None:
+        eta += block.offset
+    weights, mu = block.weights_or_ones, family.mean(eta)
+    return _Sums(
+        float(weights @ family.unit_deviance(block.y, eta)),
+        (weights * (block.y - mu)) @ block.x,
+        _information(block, weights * np.maximum(family.variance(mu), _LEAST_VARIANCE)),
+        int(np.count_nonzero(vanished(family, block.y, mu))),
+    )
+
+
+def _sums_near_responses(family: Family, mean_response: float, block: Block) -> _Sums:
+    mu = (block.y + mean_response) / 2
+    variance = family.variance(mu)
+    working = family.link(mu) + (block.y - mu) / variance
+    if block.offset is not None:
+        working -= block.offset
+    weights = block.weights_or_ones * variance
+    return _Sums(np.nan, (weights * working) @ block.x, _information(block, weights), 0)
+
+
+def _information(block: Block, weights: Floats) -> Floats:
+    scaled = block.x.T * np.sqrt(weights)
+    return scaled @ scaled.T
+
+
+def response_facts(problem: Problem) -> ResponseFacts:
+    parts = np.array(list(problem.rows.response.map(_response_sums)))
+    weight, total = parts[:, :2].sum(axis=0)
+    mean = np.array([total / weight])
+    if problem.family.on_edge(mean)[0]:
+        mean = problem.family.mean(np.zeros(1))
+    light_row = max(parts[:, 2].min(), 1e-8 * weight / problem.n)
+    return ResponseFacts(weight, float(mean[0]), _CONVERGED * light_row)
+
+
+def _response_sums(block: Block) -> tuple[float, float, float]:
     weights = block.weights_or_ones
-    offset = 0.0 if block.offset is None else block.offset
-    eta = family.link((block.y + np.average(block.y, weights=weights)) / 2)
-    terms = Terms.plain([""] * len(columns))
-    deviance = np.inf
-    for _ in range(100):
-        mu = family.mean(eta)
-        variance = np.maximum(family.variance(mu), 1e-14)
-        working = Block(block.x, eta - offset + (block.y - mu) / variance, weights * variance)
-        step = Problem(MemoryRows(working), terms, family, problem.intercept)
-        fit = fit_least_squares(step, np.arange(len(columns)))
-        eta = block.x[:, fit.columns] @ fit.coef + fit.intercept + offset
-        previous, deviance = deviance, float(weights @ family.unit_deviance(block.y, eta))
-        if abs(previous - deviance) < 1e-12 * (deviance + 0.1):
-            break
-    return Fit(columns[fit.columns], fit.coef, fit.intercept, deviance)
+    return weights.sum(), (weights * block.y).sum(), weights.min(initial=np.inf)
+
+
+def _position_of(
+    problem: Problem, start: Fit, columns: Ints, basis: Basis, triangle: Floats
+) -> Floats:
+    """The start's coordinates, with the columns that it loses held at their means."""
+    coef = np.zeros(problem.p)
+    coef[start.columns] = start.coef
+    position = triangle @ coef[columns]
+    if not problem.intercept:
+        return position
+    level = start.intercept + basis.center @ coef[columns]
+    coef[columns] = 0
+    if len(lost := np.flatnonzero(coef)):
+        level += problem.rows.with_columns(lost).moments.mean[:-1] @ coef[lost]
+    return np.append(position, level)

@@ -1,0 +1,93 @@
+"""Coordinates in which a model's Hessian is well conditioned."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from scipy.linalg import lapack
+
+from leanfit.core.arrays import Floats, Ints
+from leanfit.core.block import Block
+from leanfit.core.problem import Problem
+from leanfit.core.rows import MemoryRows, Rows
+from leanfit.core.runtime import product
+from leanfit.core.terms import Terms
+from leanfit.fitting.least_squares import independent_factor
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Combinations of a model's columns and intercept: `(x - center) @ slopes + levels`.
+
+    Rows in memory are held as these combinations. Others are converted in each pass.
+    """
+
+    rows: Rows
+    center: Floats
+    slopes: Floats
+    levels: Floats
+
+    def map(self, function: Callable[[Block], Result]) -> Iterable[Result]:
+        """One pass, in which `function` sees the combinations as the columns of its block."""
+        if self.rows.in_memory:
+            return self.rows.map(function)
+        return self.rows.map(partial(_on_combined, function, self.center, self.slopes, self.levels))
+
+    def turned(self, matrix: Floats) -> "Basis":
+        """The basis whose columns are these columns times `matrix`."""
+        rows = self.rows
+        if rows.in_memory:
+            rows = MemoryRows(replace(rows.block, x=product(rows.block.x, matrix)))
+        return Basis(rows, self.center, self.slopes @ matrix, self.levels @ matrix)
+
+    def model(self, position: Floats) -> tuple[Floats, float]:
+        """The coefficients and intercept, in the data's own units, at these coordinates."""
+        coef = self.slopes @ position
+        return coef, float(self.levels @ position - self.center @ coef)
+
+
+def orthogonal_basis(problem: Problem, columns: Ints, weight: float) -> tuple[Ints, Basis, Floats]:
+    """The independent columns, a basis for them, and the triangle that gives its coordinates.
+
+    The basis has one combination for each column, whose coordinates are `triangle @ coef`. Then
+    comes the constant, if there is an intercept. All have a mean square of 1 under the rows'
+    weights, which sum to `weight`.
+    """
+    rows = problem.rows.with_columns(columns)
+    if rows.in_memory:
+        rows = MemoryRows(rows.block.dense())
+    center, triangle, slopes = np.empty(0), np.empty((0, 0)), np.empty((0, 0))
+    if len(columns):
+        narrow = Problem(rows, Terms.plain([""] * len(columns)), problem.family, problem.intercept)
+        sound, factor = independent_factor(narrow, np.arange(len(columns)))
+        columns, center = columns[sound], narrow.center[sound]
+        triangle = factor[:-1, :-1] / np.sqrt(weight)
+        slopes = lapack.dtrtri(triangle)[0] if len(sound) else slopes
+        rows = rows.with_columns(sound)
+    levels = np.zeros(len(columns) + problem.intercept)
+    if problem.intercept:
+        slopes, levels[-1] = np.column_stack([slopes, np.zeros(len(columns))]), 1.0
+    if rows.in_memory:
+        rows = MemoryRows(_combined(rows.block, center, slopes, levels))
+    return columns, Basis(rows, center, slopes, levels), triangle
+
+
+def _combined(block: Block, center: Floats, slopes: Floats, levels: Floats) -> Block:
+    # Each combination is contiguous, which makes weighting the rows a long vector operation.
+    combinations = product(slopes.T, (block.dense().x - center).T)
+    combinations += levels[:, None]
+    return replace(block, x=combinations.T)
+
+
+def _on_combined(
+    function: Callable[[Block], Result],
+    center: Floats,
+    slopes: Floats,
+    levels: Floats,
+    block: Block,
+) -> Result:
+    return function(_combined(block, center, slopes, levels))

@@ -1,0 +1,33 @@
+"""The sampling covariance of one model's coefficients."""
+
+import numpy as np
+
+from leanfit.core.arrays import Floats
+from leanfit.core.problem import Problem
+from leanfit.fitting.fit import Fit
+from leanfit.fitting.least_squares import independent_factor
+from leanfit.fitting.separation import Curvature
+
+
+def coefficient_covariance(problem: Problem, fit: Fit) -> Floats:
+    """The inverse information of the intercept, if any, and then `fit.columns`.
+
+    It is not scaled by the dispersion. Coefficients that diverge have rows and columns of NaN.
+    """
+    if problem.family.least_squares:
+        spread = np.linalg.inv(independent_factor(problem, fit.columns)[1][:-1, :-1])
+        weight = problem.rows.response.moments.weight
+        return _covariance(problem, spread, problem.center[fit.columns], weight)
+    curvature = Curvature(problem, fit)
+    covariance = _covariance(problem, curvature.spread, curvature.center, curvature.weight)
+    covariance[curvature.diverging] = covariance[:, curvature.diverging] = np.nan
+    return covariance
+
+
+def _covariance(problem: Problem, spread: Floats, center: Floats, weight: float) -> Floats:
+    if not problem.intercept:
+        return spread @ spread.T
+    spread = np.vstack([-center @ spread, spread])
+    covariance = spread @ spread.T
+    covariance[0, 0] += 1 / weight
+    return covariance
