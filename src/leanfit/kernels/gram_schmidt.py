@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 # Sums may be reordered, so that they vectorise. Nothing allocates, so nothing counts references.
 vector_kernel = kernel(fastmath={"reassoc", "contract"}, _nrt=False)
-inner_kernel = kernel(fastmath={"reassoc", "contract"}, _nrt=False, no_cpython_wrapper=True)
+inner_kernel = kernel(
+    fastmath={"reassoc", "contract"}, _nrt=False, no_cpython_wrapper=True, forceinline=True
+)
 
 
 @inner_kernel

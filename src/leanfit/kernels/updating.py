@@ -114,10 +114,7 @@ def _try_add(qr: Factorisation, first: int, end: int, current: float) -> tuple[f
     residual = qr.columns[-1, rank:]
     if end - first == 1:
         rest = qr.columns[first, rank:]
-        squares = product = 0.0
-        for i in range(len(rest)):
-            squares += rest[i] * rest[i]
-            product += rest[i] * residual[i]
+        squares, product = dot(rest, rest), dot(rest, residual)
         if np.sqrt(squares) <= qr.limits[first]:
             return current, 0
         rss = current - product / squares * product
@@ -244,7 +241,7 @@ def _rotate(vector: Floats, cosines: Floats, sines: Floats) -> None:
 
 @inner_kernel
 def _displace_later(qr: Factorisation, column: int) -> None:
-    """Let a dependent column take the place of the last one that it depends on, if that is later."""
+    """Put a dependent column in the place of the last one that it depends on, if a later one."""
     if qr.limits[column] == 0:
         return
     for later in range(len(qr.columns) - 1, column, -1):

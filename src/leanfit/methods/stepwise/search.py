@@ -25,7 +25,7 @@ from leanfit.methods.stepwise.rules import CriterionRule, Rule, SignificanceRule
 
 def stepwise(problem: Problem, keywords: StepwiseKeywords, task: Task) -> Path:
     scope = Scope(problem, keywords)
-    model = _first_model(problem, keywords, scope, task)
+    model = _first_model(problem, keywords, scope)
     walk = Walk(model, _rule(problem, keywords, task), scope, keywords.direction)
     best: dict[int, tuple[Bools, Fit]] = {}
     with progress("Stepwise search") as report:
@@ -119,16 +119,15 @@ def _rule(problem: Problem, keywords: StepwiseKeywords, task: Task) -> Rule:
     return SignificanceRule(scorer, keywords.enter, keywords.remove)
 
 
-def _first_model(problem: Problem, keywords: StepwiseKeywords, scope: Scope, task: Task) -> Model:
+def _first_model(problem: Problem, keywords: StepwiseKeywords, scope: Scope) -> Model:
     model = Model(problem) if problem.family.least_squares else GeneralisedModel(problem)
     for term in _first_terms(problem, keywords).nonzero()[0].tolist():
         model.move(term)
     if model.size > scope.unsaturated and keywords.direction != "forward":
-        rows = counted(problem.n, "row") + " in a training fold" * task.in_fold
         raise LeanfitError(
             "A backward step needs more rows than coefficients, but the first model has "
-            f"{counted(model.width + problem.intercept, 'coefficient')} and there are {rows}. "
-            "Use direction='forward', or name fewer terms in start."
+            f"{counted(model.width + problem.intercept, 'coefficient')} and there are only "
+            f"{counted(problem.n, 'row')}. Use direction='forward', or name fewer terms in start."
         )
     return model
 
