@@ -225,6 +225,17 @@ def test_a_fold_may_repeat_rows(shape):
 
 
 @shapes
+def test_a_nearly_dependent_direction_is_not_taken_for_a_dependent_one(shape):
+    x, y = sample(shape)
+    nudge = 1e-7 * sample(shape, seed=1)[0]
+    x[:, 1] = x[:, 0] + nudge[:, 0]
+    x[1] = x[0] + nudge[0]
+    fit = lf.ridge(x, y, penalty=0, by="aic")
+    coef = np.linalg.lstsq(with_ones(x), y)[0]
+    np.testing.assert_allclose(fit.predict(x), with_ones(x) @ coef, atol=1e-6)
+
+
+@shapes
 def test_sparse_input_gives_the_dense_answer(shape):
     x, y = sample(shape)
     x[np.abs(x) < 2] = 0

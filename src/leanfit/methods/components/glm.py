@@ -17,7 +17,7 @@ from leanfit.fitting.models import fit_model, path_of_fits
 
 # A deviance under this share of the first model's leaves nothing for more components to fit.
 _EXHAUSTED = 1e-8
-_PIECE_CELLS = 1 << 20
+_PIECE_CELLS = 1 << 18
 
 
 def glm_models(problem: Problem, center: Floats, rotation: Floats) -> Path:
@@ -45,6 +45,8 @@ def with_null_residuals(problem: Problem) -> Problem:
 
     A column's covariance with that response is the slope of the likelihood along the column.
     """
+    if problem.intercept and problem.rows.masked.offset is None and not problem.terms.kept.any():
+        return problem  # whose response differs from those residuals by a constant
     block = problem.rows.block
     null = fit_model(problem, problem.terms.columns(problem.terms.kept))
     used = block.with_columns(null.columns)
@@ -54,11 +56,14 @@ def with_null_residuals(problem: Problem) -> Problem:
 
 def _on_scores(problem: Problem, center: Floats, rotation: Floats) -> Problem:
     """The problem whose columns are the kept ones and then the scores."""
-    block = problem.rows.block
-    pieces = slices(len(block), block.x.size // _PIECE_CELLS)
-    scores = np.vstack([product(block.x[piece] - center, rotation.T) for piece in pieces])
-    x = np.hstack([block.x[:, problem.terms.columns(problem.terms.kept)], scores])
-    rows = MemoryRows(replace(block, x=np.asfortranarray(x)))
+    block, kept = problem.rows.masked, problem.terms.columns(problem.terms.kept)
+    used = np.flatnonzero(block.weights_or_ones)
+    x = np.empty((len(used), len(kept) + len(rotation)), order="F")
+    for cut in slices(len(used), block.x.size // _PIECE_CELLS):
+        piece = block.x[used[cut]]
+        x[cut, : len(kept)] = piece[:, kept]
+        x[cut, len(kept) :] = product(np.subtract(piece, center, out=piece), rotation.T)
+    rows = MemoryRows(replace(block.with_columns(kept[:0]).take(used), x=x))
     return Problem(rows, Terms.plain([""] * x.shape[1]), problem.family, problem.intercept)
 
 

@@ -12,7 +12,7 @@ from leanfit.methods.spectral.reduced import Reduced
 from leanfit.methods.spectral.spectrum import Spectrum
 
 # A leverage within this of 1 is taken to be 1.
-_FULL_LEVERAGE = 1e-10
+_FULL_LEVERAGE = 1e-9
 _PIECE_CELLS = 1 << 16
 _LEAST_PIECE_ROWS = 256
 

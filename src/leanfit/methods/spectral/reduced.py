@@ -10,7 +10,7 @@ import numpy as np
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.lazy import lazy
 from leanfit.core.problem import Problem
-from leanfit.core.runtime import checkpoint, map_threads
+from leanfit.core.runtime import checkpoint, map_threads, product
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.methods.shrinkage.scaling import Scaling
 
@@ -100,6 +100,10 @@ class Reduced:
     def kept_rank(self) -> int:
         return 0 if self.kept is None else len(self.kept.columns)
 
+    @property
+    def smallest_norm(self) -> float:
+        return self.norms[self.norms > 0].min()
+
     @lazy
     def most_rank(self) -> int:
         """The rank of Z, unless its columns or rows happen to depend on each other."""
@@ -139,6 +143,21 @@ class Reduced:
     def combined(self, multipliers: Floats) -> Floats:
         """`multipliers @ Z`."""
         return self._by_tiles(len(multipliers), lambda tile: multipliers @ tile)
+
+    def row_lengths(self, multipliers: Floats) -> Floats:
+        """The norms of the rows of `multipliers @ Z`."""
+
+        def squares(cut: slice) -> Floats:
+            return np.square(multipliers @ self._tile(cut)).sum(axis=1)
+
+        return np.sqrt(np.sum(map_threads(squares, self._cuts), axis=0))
+
+    def column_lengths(self, directions: Floats) -> Floats:
+        """The norms of the columns of `Z @ directions.T`, from the rows in memory."""
+        block, directions = self.problem.rows.masked, self.in_data_units(directions)
+        values = product(block.x, directions.T)
+        values -= directions @ self.scaling.mean
+        return np.sqrt(block.weights_or_ones @ np.square(values, out=values))
 
     def whole(self) -> Floats:
         """A fresh copy of Z."""

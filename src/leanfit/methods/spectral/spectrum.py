@@ -14,6 +14,9 @@ from leanfit.methods.spectral.reduced import Reduced
 # Where column norms differ by more than this, an ordinary SVD may lose the small columns.
 _GRADED = 1e4
 
+# An eigenvalue above this share of the largest is more than rounding.
+_ROUNDING = 1e-12
+
 
 class Spectrum(NamedTuple):
     """Z = U diag(values) V', largest values first, less the directions that are only rounding."""
@@ -42,7 +45,7 @@ def is_safe(square: float, whole: float) -> bool:
 def _from_columns(design: Reduced, count: int) -> Spectrum | None:
     unscaled = design.unscaled_gram
     gram = design.scaling.scaled_gram(unscaled[:-1, :-1])
-    if (leading := _leading(design, gram, count)) is None:
+    if (leading := _leading(design, gram, count, design.column_lengths)) is None:
         return None
     values, right = leading
     effects = design.scaling.scaled(unscaled[-1, :-1]) @ right / values
@@ -54,7 +57,7 @@ def _from_columns(design: Reduced, count: int) -> Spectrum | None:
 
 def _from_rows(design: Reduced, count: int) -> Spectrum | None:
     gram = design.row_gram()
-    if (leading := _leading(design, gram, count)) is None:
+    if (leading := _leading(design, gram, count, design.row_lengths)) is None:
         return None
     values, left = leading
     return _with_left(
@@ -62,12 +65,25 @@ def _from_rows(design: Reduced, count: int) -> Spectrum | None:
     )
 
 
-def _leading(design: Reduced, gram: Floats, count: int) -> tuple[Floats, Floats] | None:
-    """Roots of the largest eigenvalues, and their vectors; None if they are not accurate."""
+def _leading(
+    design: Reduced, gram: Floats, count: int, lengths: Callable[[Floats], Floats]
+) -> tuple[Floats, Floats] | None:
+    """Roots of the largest eigenvalues, and their vectors; None if they are not accurate.
+
+    A Gram matrix cannot tell a weak direction from an exact dependency, but the rows can:
+    `lengths` measures such directions on them.
+    """
     squares, vectors = np.linalg.eigh(gram)
-    if not is_safe(squares[-count], max(squares[-1], design.norms.max() ** 2)):
-        return None
-    return np.sqrt(squares[::-1][:count]), vectors[:, ::-1][:, :count].copy()
+    squares, vectors = squares[::-1], vectors[:, ::-1]
+    largest = max(squares[0], design.norms.max() ** 2)
+    sound = np.count_nonzero(squares[:count] * SAFE_CONDITION > largest)
+    if sound < count:
+        if not design.problem.rows.in_memory or squares[sound] > _ROUNDING * largest:
+            return None
+        # The eigenvectors without weight are mixed at random, so all of them are measured.
+        if lengths(vectors[:, sound:].T).max() > DEPENDENT * design.smallest_norm:
+            return None
+    return np.sqrt(squares[:sound]), vectors[:, :sound].copy()
 
 
 def _from_factor(design: Reduced, count: int) -> Spectrum:
@@ -76,7 +92,7 @@ def _from_factor(design: Reduced, count: int) -> Spectrum:
     if not count:
         nothing = np.empty((len(design.target), 0))
         return _with_left(design, np.empty(0), nothing, 0, lambda r: np.zeros((len(r), len(norms))))
-    smallest = norms[norms > 0].min()
+    smallest = design.smallest_norm
     decompose = _graded_svd if norms.max() > _GRADED * smallest else _svd
     left, values, right = decompose(design.whole())
     # As for a column, dependence is judged against the size of what was combined.
