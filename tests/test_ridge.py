@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -233,6 +235,14 @@ def test_a_nearly_dependent_direction_is_not_taken_for_a_dependent_one(shape):
     fit = lf.ridge(x, y, penalty=0, by="aic")
     coef = np.linalg.lstsq(with_ones(x), y)[0]
     np.testing.assert_allclose(fit.predict(x), with_ones(x) @ coef, atol=1e-6)
+
+
+@shapes
+def test_press_can_be_asked_for_after_pickling(shape):
+    x, y = sample(shape)
+    copy = pickle.loads(pickle.dumps(lf.ridge(x, y, penalty=[1, 0.1])))
+    expected = lf.ridge(x, y, penalty=[1, 0.1], by="press").path["press"]
+    np.testing.assert_allclose(copy.choose("press").path["press"], expected)
 
 
 @shapes

@@ -36,7 +36,7 @@ def glm_models(problem: Problem, center: Floats, rotation: Floats) -> Path:
     coef = path.coef[:, len(kept) :] @ rotation[: size[-1]]
     intercept = path.intercept - coef @ center
     coef[:, kept] += path.coef[:, : len(kept)]
-    df = path.size.astype(float)
+    df = None if np.array_equal(path.size, size) else path.size.astype(float)
     return Path(np.arange(problem.p), coef, intercept, path.deviance, size, df, notes=_notes(fits))
 
 

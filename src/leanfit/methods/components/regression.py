@@ -88,5 +88,5 @@ def _least_squares_models(design: Reduced, rotation: Floats, found: Directions) 
     # Summed from the smallest up, so that a close fit does not cancel.
     deviance = np.append(found.explained, found.residual)[::-1].cumsum()[::-1]
     size = np.arange(count + 1)
-    df = (size + design.kept_rank).astype(float)
+    df = size + float(design.kept_rank) if design.kept_rank else None
     return Path(np.arange(width), coef, intercept, deviance, size, df)

@@ -1,6 +1,7 @@
 """The singular value decomposition of a reduced design, by the fastest route that is accurate."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ def _from_columns(design: Reduced, count: int) -> Spectrum | None:
     residual = unscaled[-1, -1] - effects @ effects
     if not is_safe(residual, unscaled[-1, -1]):
         return None
-    return Spectrum(values, effects, residual, gram.trace(), lambda rows: rows @ right.T)
+    return Spectrum(values, effects, residual, gram.trace(), partial(_along, right))
 
 
 def _from_rows(design: Reduced, count: int) -> Spectrum | None:
@@ -60,9 +61,7 @@ def _from_rows(design: Reduced, count: int) -> Spectrum | None:
     if (leading := _leading(design, gram, count, design.row_lengths)) is None:
         return None
     values, left = leading
-    return _with_left(
-        design, values, left, gram.trace(), lambda rows: design.combined(rows / values @ left.T)
-    )
+    return _with_left(design, values, left, gram.trace(), partial(_by_rows, design, left / values))
 
 
 def _leading(
@@ -91,19 +90,19 @@ def _from_factor(design: Reduced, count: int) -> Spectrum:
     norms = design.norms
     if not count:
         nothing = np.empty((len(design.target), 0))
-        return _with_left(design, np.empty(0), nothing, 0, lambda r: np.zeros((len(r), len(norms))))
+        return _with_left(
+            design, np.empty(0), nothing, 0, partial(_along, np.empty((len(norms), 0)))
+        )
     smallest = design.smallest_norm
     decompose = _graded_svd if norms.max() > _GRADED * smallest else _svd
     left, values, right = decompose(design.whole())
     # As for a column, dependence is judged against the size of what was combined.
     sizes = np.sqrt(np.einsum("jk,jk,j->k", right, right, norms**2))
     sound = np.flatnonzero(values > DEPENDENT * np.maximum(sizes, smallest))[:count]
-
-    def expand(rows: Floats) -> Floats:
-        padded = np.zeros((len(rows), len(values)))
-        padded[:, sound] = rows
-        return product(padded, right.T)
-
+    # V may be as large as the data, so its sound columns are moved up and not copied out.
+    for place in np.flatnonzero(sound != np.arange(len(sound))):
+        right[:, place] = right[:, sound[place]]
+    expand = partial(_along, right[:, : len(sound)])
     return _with_left(design, values[sound], left[:, sound], values.dot(values), expand)
 
 
@@ -113,6 +112,15 @@ def _with_left(
     effects = design.target @ left
     outside = design.target - left @ effects
     return Spectrum(values, effects, float(outside @ outside), float(total), expand, left)
+
+
+def _along(right: Floats, rows: Floats) -> Floats:
+    return product(rows, right.T)
+
+
+def _by_rows(design: Reduced, multipliers: Floats, rows: Floats) -> Floats:
+    """Like `_along`, where V is Z' multipliers and is never formed."""
+    return design.combined(rows @ multipliers.T)
 
 
 def _svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
