@@ -48,11 +48,10 @@ class SavedModel(Model):
         if response.classes is not None:
             origin += f" It predicts the chance that {response.name} is {response.classes[1]}."
         shown = coef.head(_MOST_COEFFICIENTS).rename_axis("").reset_index(name="estimate")
-        footer = f"{len(shown)} of the {len(coef):,} in .coef" if len(shown) < len(coef) else ""
         return Summary(
             f"Saved model for {response.name}",
             [origin, f"Terms: {sum_of_terms(self.terms)}"],
-            [grid_of("Coefficients", shown, footer=footer)],
+            [grid_of("Coefficients", shown, total=len(coef))],
             [f"Offset: {offset.name}" for offset in self.roles.offsets],
         )
 
