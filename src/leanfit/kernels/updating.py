@@ -15,13 +15,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import dot, inner_kernel, orthogonalise, subtract, vector_kernel
+from leanfit.kernels.compile import kernel
+from leanfit.kernels.gram_schmidt import dot, inner_kernel, orthogonalise, subtract
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Bools, Floats, Ints
 
 # A sum of squares that has shrunk to this share has lost digits, and is computed afresh.
 _CANCELLATION = 1e-4
+
+
+# Merging a function into its one caller spares compiling it again at every level of calls.
+merged_kernel = kernel(inline="always")
 
 
 class Factorisation(NamedTuple):
@@ -64,9 +69,9 @@ def empty_factorisation(root: Floats, limits: Floats, starts: Ints) -> Factorisa
     )
 
 
-@vector_kernel
-def move(qr: Factorisation, term: int) -> float:
-    """Drop the term if the model holds it, and else add it. Return the new RSS."""
+@merged_kernel
+def move(qr: Factorisation, term: int) -> None:
+    """Drop the term if the model holds it, and else add it."""
     first, end = qr.starts[term], qr.starts[term + 1]
     adding = not qr.held[first]
     for column in range(first, end):
@@ -76,18 +81,16 @@ def move(qr: Factorisation, term: int) -> float:
         elif not adding and qr.position[column] >= 0:
             _leave(qr, column)
     if not adding:
-        for k in range(_list_dependents(qr)):
+        for k in range(list_dependents(qr)):
             _enter(qr, qr.dependents[k])
-    residual = qr.columns[-1, qr.rank[0] :]
-    return dot(residual, residual)
 
 
-@vector_kernel
+@merged_kernel
 def try_moves(qr: Factorisation, terms: Ints, rss: Floats, size: Ints) -> None:
     """Fill in the RSS and the rank that moving each of these terms would give."""
     residual = qr.columns[-1, qr.rank[0] :]
     current = dot(residual, residual)
-    dependents = qr.dependents[: _list_dependents(qr)]
+    dependents = qr.dependents[: list_dependents(qr)]
     for k in range(len(terms)):
         first, end = qr.starts[terms[k]], qr.starts[terms[k] + 1]
         if qr.held[first]:
@@ -98,17 +101,21 @@ def try_moves(qr: Factorisation, terms: Ints, rss: Floats, size: Ints) -> None:
             size[k] = qr.rank[0] + gained
 
 
-@vector_kernel
-def back_substitute(columns: Floats, basis: Ints, coef: Floats) -> None:
-    """Fill in the coefficients of the basis columns."""
-    for k in range(len(basis)):
-        coef[k] = columns[-1, k]
-    for k in range(len(basis) - 1, -1, -1):
-        coef[k] /= columns[basis[k], k]
-        subtract(coef[:k], coef[k], columns[basis[k]])
-
-
 @inner_kernel
+def solve(qr: Factorisation, coef: Floats) -> float:
+    """Set the coefficients of the basis columns, and return the RSS."""
+    rank = qr.rank[0]
+    rest, residual = qr.spare[0], qr.columns[-1, rank:]
+    for k in range(rank):
+        rest[k] = qr.columns[-1, k]
+    for k in range(rank - 1, -1, -1):
+        column = qr.basis[k]
+        coef[column] = rest[k] / qr.columns[column, k]
+        subtract(rest[:k], coef[column], qr.columns[column])
+    return dot(residual, residual)
+
+
+@merged_kernel
 def _try_add(qr: Factorisation, first: int, end: int, current: float) -> tuple[float, int]:
     rank = qr.rank[0]
     residual = qr.columns[-1, rank:]
@@ -127,7 +134,7 @@ def _try_add(qr: Factorisation, first: int, end: int, current: float) -> tuple[f
     return orthogonalise(qr.directions, gained, residual, qr.spare[0]) ** 2, gained
 
 
-@inner_kernel
+@merged_kernel
 def _try_drop(qr: Factorisation, first: int, end: int, dependents: Ints) -> tuple[float, int]:
     """The model loses the span of the term's duals, less what other terms' dependents regain."""
     rank = qr.rank[0]
@@ -151,7 +158,7 @@ def _try_drop(qr: Factorisation, first: int, end: int, dependents: Ints) -> tupl
 
 
 @inner_kernel
-def _list_dependents(qr: Factorisation) -> int:
+def list_dependents(qr: Factorisation) -> int:
     count = 0
     for column in range(len(qr.held)):
         if qr.held[column] and qr.position[column] < 0:
@@ -239,7 +246,7 @@ def _rotate(vector: Floats, cosines: Floats, sines: Floats) -> None:
     vector[len(cosines)] = carried
 
 
-@inner_kernel
+@merged_kernel
 def _displace_later(qr: Factorisation, column: int) -> None:
     """Put a dependent column in the place of the last one that it depends on, if a later one."""
     if qr.limits[column] == 0:

@@ -69,7 +69,7 @@ def _list_subsets(problem: Problem, scope: Scope, costs: Ints, room: int) -> tup
     members[0], count = ~scope.free, 1
     for term in np.flatnonzero(scope.free).tolist():
         fits = totals[:count] <= room - costs[term]
-        for parent in scope.parents.get(term, ()):
+        for parent in scope.parents[scope.children == term]:
             fits &= members[:count, parent]
         bases = np.flatnonzero(fits)
         new = slice(count, count + len(bases))

@@ -14,25 +14,19 @@ class Scope:
     def __init__(self, problem: Problem, keywords: SubsetKeywords) -> None:
         terms = problem.terms
         self.free = ~terms.kept
-        self.parents = terms.parents if keywords.hierarchy else {}
-        pairs = [(child, parent) for child, parents in self.parents.items() for parent in parents]
-        self._child, self._parent = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+        needs = terms.parents if keywords.hierarchy else {}
+        pairs = [(child, parent) for child, parents in needs.items() for parent in parents]
+        # Term `children[k]` needs term `parents[k]`.
+        self.children, self.parents = np.array(pairs, dtype=np.int64).reshape(-1, 2).T.copy()
         self.max_size = problem.p if keywords.max_size is None else keywords.max_size
         self.unsaturated = problem.n - problem.intercept - 1
         self.largest = min(self.max_size, self.unsaturated)
 
-    def addable(self, members: Bools) -> Bools:
-        addable = ~members
-        if self.parents:
-            addable[self._child[~members[self._parent]]] = False
-        return addable
-
     def droppable(self, members: Bools) -> Bools:
         """Of one model, or of one in each row."""
         droppable = members & self.free
-        if self.parents:
-            *rows, pairs = members[..., self._child].nonzero()
-            droppable[*rows, self._parent[pairs]] = False
+        *rows, pairs = members[..., self.children].nonzero()
+        droppable[*rows, self.parents[pairs]] = False
         return droppable
 
     def check_smallest(self, size: int) -> None:

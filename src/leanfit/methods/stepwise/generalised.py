@@ -1,48 +1,43 @@
-"""A generalised linear model for the walk, which fits only the moves that could win."""
+"""Exact deviances for a walk over generalised linear models, fitting only moves that could win."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from leanfit.core.arrays import Ints
+from leanfit.core.arrays import Bools
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import checkpoint
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.irls import fit_glm
-from leanfit.methods.stepwise.model import Model, Moves
+from leanfit.kernels.walk import NO_MOVE, Moves
+
+# From a model's size and deviance, and its open moves, to the position of the best or NO_MOVE.
+Rule = Callable[[int, float, Moves], int]
 
 
-class GeneralisedModel(Model):
+class Deviances:
     """Sizes still come from the least-squares factorisation, as rank is the design's alone."""
 
     def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self._fit: Fit | None = None
-        self._neighbours: dict[int, Fit] = {}
+        self.problem = problem
+        self.fits: dict[bytes, Fit] = {}
+        self._latest: Fit | None = None
 
-    @property
-    def deviance(self) -> float:
-        return self.fit().deviance
+    def fit(self, members: Bools) -> Fit:
+        key = members.tobytes()
+        if key not in self.fits:
+            checkpoint()
+            self.fits[key] = fit_glm(
+                self.problem, self.problem.terms.columns(members), self._latest
+            )
+        return self.fits[key]
 
-    def move(self, term: int) -> None:
-        super().move(term)
-        self._fit, self._neighbours = self._neighbours.get(term), {}
-
-    def moves(self, terms: Ints) -> Moves:
-        return Moves(
-            terms, self.sizes_after(terms), np.where(self.members[terms], self.deviance, 0)
-        )
-
-    def settle(self, moves: Moves, position: int) -> bool:
-        term = int(moves.terms[position])
-        if term in self._neighbours:
-            return True
-        checkpoint()
-        members = self.members.copy()
-        members[term] ^= True
-        fit = fit_glm(self.problem, self.problem.terms.columns(members), self.fit())
-        self._neighbours[term], moves.deviance[position] = fit, fit.deviance
-        return False
-
-    def fit(self) -> Fit:
-        if self._fit is None:
-            self._fit = fit_glm(self.problem, np.sort(self.basis))
-        return self._fit
+    def best_move(self, rule: Rule, members: Bools, size: int, moves: Moves) -> int:
+        fit = self._latest = self.fit(members)
+        moves.deviance[:] = np.where(moves.size < size, fit.deviance, 0)
+        exact = np.zeros(len(moves.terms), dtype=bool)
+        while (best := rule(size, fit.deviance, moves)) != NO_MOVE and not exact[best]:
+            other = members.copy()
+            other[moves.terms[best]] ^= True
+            moves.deviance[best], exact[best] = self.fit(other).deviance, True
+        return best
