@@ -10,7 +10,7 @@ from leanfit.core.errors import counted
 from leanfit.core.path import Path, linear_predictors
 from leanfit.core.problem import Problem
 from leanfit.core.rows import MemoryRows
-from leanfit.core.runtime import checkpoint, product, slices
+from leanfit.core.runtime import product, slices
 from leanfit.core.terms import Terms
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.models import fit_model, path_of_fits
@@ -24,12 +24,7 @@ def glm_models(problem: Problem, center: Floats, rotation: Floats) -> Path:
     """Fit the kept columns with 0, 1, ... of the components, which are the rows of `rotation`."""
     kept = problem.terms.columns(problem.terms.kept)
     scored = _on_scores(problem, center, rotation)
-    fits: list[Fit] = []
-    for width in range(len(kept), scored.p + 1):
-        checkpoint()
-        fits.append(fit_model(scored, np.arange(width), fits[-1] if fits else None))
-        if fits[-1].deviance <= _EXHAUSTED * fits[0].deviance:
-            break
+    fits = _nested_fits(scored, len(kept))
     size = np.arange(len(fits))
     members = np.arange(scored.p) < len(kept) + size[:, None]
     path = path_of_fits(scored, members, fits)
@@ -65,6 +60,22 @@ def _on_scores(problem: Problem, center: Floats, rotation: Floats) -> Problem:
         x[cut, len(kept) :] = product(np.subtract(piece, center, out=piece), rotation.T)
     rows = MemoryRows(replace(block.with_columns(kept[:0]).take(used), x=x))
     return Problem(rows, Terms.plain([""] * x.shape[1]), problem.family, problem.intercept)
+
+
+def _nested_fits(problem: Problem, least: int) -> list[Fit]:
+    """Fit the first `least` columns, then one more, and so on, each starting from the last."""
+    # Imported here because it loads Numba.
+    from leanfit.fitting.batch import BatchFitter
+
+    fitter = BatchFitter(problem)
+    fits: list[Fit] = []
+    for width in range(least, problem.p + 1):
+        (fit,) = fitter.fits([np.arange(width)], fits[-1:] or [None])
+        assert fit is not None
+        fits.append(fit)
+        if fit.deviance <= _EXHAUSTED * fits[0].deviance:
+            break
+    return fits
 
 
 def _notes(fits: list[Fit]) -> tuple[str, ...]:
