@@ -35,16 +35,17 @@ class Request:
     left_out: dict[str, str] = field(default_factory=dict)
 
 
+def table_for(data: Any, keywords: DataKeywords, file_keywords: FileKeywords) -> Table:
+    group_column = [keywords.groups] if isinstance(keywords.groups, str) else []
+    return as_table(data, file_keywords, [*keywords.categorical, *group_column])
+
+
 def read_request(
     first: Any, second: Any, keywords: DataKeywords, file_keywords: FileKeywords
 ) -> Request:
     """Understand `(formula, data)` or `(X, y)`, where y may also name a column of X."""
     by_formula = isinstance(first, str)
-    labels = [
-        *keywords.categorical,
-        *([keywords.groups] if isinstance(keywords.groups, str) else []),
-    ]
-    table = as_table(second if by_formula else first, file_keywords, labels)
+    table = table_for(second if by_formula else first, keywords, file_keywords)
     if table.count == 0:
         raise LeanfitError("The data have no rows.")
     for name in keywords.categorical:

@@ -21,8 +21,10 @@ _CHEAP_FULL_MODEL = 2000
 class Scorer:
     """Scores models of one problem, fitting its null and full models only when they are needed."""
 
-    def __init__(self, problem: Problem, sigma2: float | None = None) -> None:
+    def __init__(self, problem: Problem, sigma2: float | None = None, candidates: int = 0) -> None:
+        """`candidates` counts the columns that were on offer, if those are not the problem's."""
         self.problem = problem
+        self.candidates = candidates or problem.p
         self.given_sigma2 = sigma2
 
     @lazy
@@ -126,7 +128,7 @@ class Scorer:
             size=np.asarray(size, dtype=float),
             d=d + np.zeros_like(deviance),
             n=problem.n,
-            candidates=problem.p,
+            candidates=self.candidates,
             intercept=problem.intercept,
             dispersions=int(problem.family.least_squares),
             null_deviance=self.perfect / PERFECT,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from leanfit.core.criteria import CRITERIA
 from leanfit.core.errors import counted
+from leanfit.data.dataset import Dataset
 
 if TYPE_CHECKING:
     from leanfit.selection.result import Selection
@@ -41,15 +42,20 @@ def summarise(selection: "Selection") -> Summary:
     grids = [_path_grid(selection)]
     if getattr(selection.outcome.keywords, "top", 1) > 1:
         models = selection.models.head(_MOST_ROWS)
-        grids.append(grid_of("The best models", _terms_last(models), marked=0))
+        grids.append(grid_of("The best models", _terms_last(models), 0, len(selection.models)))
     grids.append(_coefficient_grid(selection))
     method, response = selection.outcome.method, selection.study.dataset.roles.response
     title = f"{method.title} for {response.name}"
-    return Summary(title, [describe_data(selection), *_verdict(selection)], grids, selection.notes)
+    return Summary(
+        title,
+        [describe_data(selection.study.dataset), *_verdict(selection)],
+        grids,
+        selection.notes,
+    )
 
 
-def describe_data(selection: "Selection") -> str:
-    problem, response = selection.study.problem, selection.study.dataset.roles.response
+def describe_data(dataset: Dataset) -> str:
+    problem, response = dataset.problem, dataset.roles.response
     family = f"{problem.family.title[0].upper()}{problem.family.title[1:]} ({problem.family.name})"
     if response.classes is not None:
         family += f" for the chance that {response.name} is {response.classes[1]}"
@@ -125,9 +131,8 @@ def _path_grid(selection: "Selection") -> Grid:
     if selection.study.problem.family.least_squares:
         shown = shown.rename(columns={"deviance": "rss"})
     titles = {"best_subset": "The best model of each size", "all_subsets": "Subsets", "fit": "Fit"}
-    footer = f"{len(rows)} of the {len(path):,} rows in .path" if len(rows) < len(path) else ""
     marked = None if method.kind == "single" else rows.index(selection.chosen)
-    return grid_of(titles.get(method.name, "Path"), _terms_last(shown), marked, footer)
+    return grid_of(titles.get(method.name, "Path"), _terms_last(shown), marked, len(path))
 
 
 def _rows_to_show(selection: "Selection") -> list[int]:
@@ -167,14 +172,13 @@ def _coefficient_grid(selection: "Selection") -> Grid:
         title += " (errors and p-values ignore the selection, so they flatter it; see infer)"
     ratio = selection.study.problem.family.ratio_name
     columns = [c for c in ("estimate", "std_error", "statistic", "p_value", ratio) if c in table]
-    footer = f"{_MOST_COEFFICIENTS} of the {len(table):,} in .coef" * (
-        len(table) > _MOST_COEFFICIENTS
-    )
     shown = table[columns].head(_MOST_COEFFICIENTS)
-    return grid_of(title, shown.rename_axis(index="").reset_index(), footer=footer)
+    return grid_of(title, shown.rename_axis(index="").reset_index(), total=len(table))
 
 
-def grid_of(title: str, table: pd.DataFrame, marked: int | None = None, footer: str = "") -> Grid:
+def grid_of(title: str, table: pd.DataFrame, marked: int | None = None, total: int = 0) -> Grid:
+    """`total` is the length of the table that these rows were picked from."""
+    footer = f"{len(table)} of {total:,} rows" if total > len(table) else ""
     columns = [_cells(str(name), table[name]) for name in table.columns]
     words = [dtype.kind not in "fiu" for dtype in table.dtypes]
     return Grid(title, list(table.columns), list(zip(*columns, strict=True)), words, marked, footer)
@@ -196,7 +200,7 @@ def _style(name: str, sizes: Any) -> str:
         ("_rate", "auc")
     ):
         return ".4f"
-    if name in ("statistic", "df", "blend", "mallows_cp", "aic", "aicc", "bic", "ebic"):
+    if name in ("statistic", "size", "df", "blend", "mallows_cp", "aic", "aicc", "bic", "ebic"):
         return ".2f" if sizes.max(initial=0) < 1e9 else ".5g"
     if not len(sizes) or sizes.min() < max(0.1 * sizes.max(), 1e-4) or sizes.max() >= 1e10:
         return ".6g" if name == "estimate" else ".4g"

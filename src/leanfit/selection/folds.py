@@ -1,7 +1,6 @@
 """From the many forms of `cv` to one list of folds, drawn once."""
 
 from collections.abc import Iterator
-from itertools import chain
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -26,10 +25,16 @@ class Fold(NamedTuple):
     test: Ints
     train: Ints | None = None
 
+    def training_rows(self, count: int) -> Ints:
+        return np.delete(np.arange(count), self.test) if self.train is None else self.train
 
-def draw_folds(cv: Any, dataset: Dataset, seed: int) -> list[Fold]:
+
+def draw_folds(cv: Any, dataset: Dataset, seed: Any, default: int = DEFAULT_FOLDS) -> list[Fold]:
+    """Without `cv` there are `default` folds, or fewer if the rows are."""
+    if isinstance(cv, list) and cv and isinstance(cv[0], Fold):
+        return cv
     if isinstance(cv, str | Real) or cv is None:
-        folds = _own_folds(cv, dataset, np.random.default_rng(seed))
+        folds = _own_folds(cv, dataset, np.random.default_rng(seed), default)
     elif hasattr(cv, "split"):
         folds = _listed_folds(_run_splitter(cv, dataset), dataset.problem.n)
     else:
@@ -40,7 +45,7 @@ def draw_folds(cv: Any, dataset: Dataset, seed: int) -> list[Fold]:
     return folds
 
 
-def _own_folds(cv: Any, dataset: Dataset, rng: np.random.Generator) -> list[Fold]:
+def _own_folds(cv: Any, dataset: Dataset, rng: np.random.Generator, default: int) -> list[Fold]:
     units = np.arange(dataset.problem.n) if dataset.groups is None else _compact(dataset.groups)
     count, noun = int(units.max()) + 1, "rows" if dataset.groups is None else "groups"
     if count < 2:
@@ -56,7 +61,7 @@ def _own_folds(cv: Any, dataset: Dataset, rng: np.random.Generator) -> list[Fold
         order = order[np.argsort(rates[order], kind="stable")]
     labels = np.zeros(count, dtype=np.int64)
     if cv is None or isinstance(cv, Integral):
-        wanted = min(DEFAULT_FOLDS, count) if cv is None else int(cv)
+        wanted = min(default, count) if cv is None else int(cv)
         if not 2 <= wanted <= count:
             raise LeanfitError(f"cv={cv} must be between 2 and the number of {noun}, {count:,}.")
         labels[order] = np.arange(count) % wanted
@@ -68,15 +73,14 @@ def _own_folds(cv: Any, dataset: Dataset, rng: np.random.Generator) -> list[Fold
 
 def _given_folds(cv: Any, dataset: Dataset) -> list[Fold]:
     try:
-        items = iter(cv)
-        first = next(items, None)
+        first = next(iter(cv), None)
     except TypeError:
         raise LeanfitError(f"cv must be {_FORMS}, not {cv!r}.") from None
     if first is None:
         return []
     if isinstance(first, tuple | list) or np.ndim(first):
-        return _listed_folds(_among_used(chain([first], items), dataset), dataset.problem.n)
-    given = np.asarray(cv if hasattr(cv, "__len__") else [first, *items])
+        return _listed_folds(_among_used(cv, dataset), dataset.problem.n)
+    given = np.asarray(cv)
     if len(given) != dataset.input_count:
         raise LeanfitError(f"cv has {len(given):,} fold labels for {dataset.input_count:,} rows.")
     labels, names = pd.factorize(given[dataset.positions], sort=True)

@@ -1,5 +1,6 @@
 """The keywords that say how a model is chosen, and how the work is run."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,11 @@ class ScoreKeywords(RunKeywords):
     sigma2: float | None = keyword(
         None, float, "The error variance for Cp. By default the full model's.", least=1e-300
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.cv, Iterator):  # it can be read only once, and cannot be pickled
+            object.__setattr__(self, "cv", list(self.cv))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -41,8 +41,11 @@ class Selection:
     named_row: bool = False
 
     @staticmethod
-    def of(study: Study, method: Method, keywords: Keywords) -> "Selection":
-        by, rule = study.choice.by or study.default_by(method), study.choice.rule
+    def of(
+        study: Study, method: Method, keywords: Keywords, by: str = "", rule: str = ""
+    ) -> "Selection":
+        """Run a method. `by` and `rule` override the study's."""
+        by, rule = by or study.choice.by or study.default_by(method), rule or study.choice.rule
         outcome = study.run(method, keywords, by, rule)
         return Selection(study, outcome, by, rule, study.choose(outcome, by, rule))
 

@@ -69,10 +69,10 @@ class Split:
         return self.part_moments[fold] if is_computed(self, "part_moments") else None
 
     def training(self, fold: int) -> Rows:
-        _, test, train = self.folds[fold]
-        if train is not None:
-            return _Subset(self.rows.block, train)
-        return _Complement(self, fold, np.delete(np.arange(self.rows.count), test))
+        positions = self.folds[fold].training_rows(self.rows.count)
+        if self.folds[fold].train is None:
+            return _Complement(self, fold, positions)
+        return _Subset(self.rows.block, positions)
 
 
 class _Whole(MemoryRows):

@@ -22,8 +22,8 @@ from leanfit.fitting.scoring import Scorer
 from leanfit.methods.keywords import StepwiseKeywords, SubsetKeywords
 from leanfit.methods.table import Method
 from leanfit.selection.cross_validation import Validation, cross_validate
-from leanfit.selection.folds import Fold, draw_folds
-from leanfit.selection.keywords import ChoiceKeywords
+from leanfit.selection.folds import draw_folds
+from leanfit.selection.keywords import DEFAULT_FOLDS, ChoiceKeywords
 from leanfit.selection.press import press
 from leanfit.selection.split import Split
 
@@ -46,13 +46,12 @@ class Outcome:
 
 class Study:
     def __init__(
-        self, dataset: Dataset, choice: ChoiceKeywords, folds: list[Fold] | None = None
+        self, dataset: Dataset, choice: ChoiceKeywords, default_folds: int = DEFAULT_FOLDS
     ) -> None:
-        """`folds` stand in for those that `choice.cv` describes."""
-        self.dataset, self.choice = dataset, choice
+        self.dataset, self.choice, self.default_folds = dataset, choice, default_folds
         self.split: Split | None = None
-        if folds is not None or choice.cv is not None:
-            self._use_folds(folds)
+        if choice.cv is not None:
+            self._use_folds()
 
     @property
     def problem(self) -> Problem:
@@ -173,9 +172,9 @@ class Study:
             scores = self.scorer.ranks(by, path.deviance, path.size, path.df)
         return np.where(np.isnan(scores), np.inf, scores)
 
-    def _use_folds(self, folds: list[Fold] | None = None) -> Split:
+    def _use_folds(self) -> Split:
         if self.split is None:
-            folds = folds or draw_folds(self.choice.cv, self.dataset, self.choice.seed)
+            folds = draw_folds(self.choice.cv, self.dataset, self.choice.seed, self.default_folds)
             self.split = Split(self.problem.rows, folds)
             if self.split.whole is not self.problem.rows:
                 self.dataset = replace(self.dataset, problem=self.problem.on(self.split.whole))
@@ -200,7 +199,8 @@ class Study:
         return problem
 
     def _task(self, by: str) -> Task:
-        runs = 1 + len(self.split.folds) if self.split is not None else 1
+        validates = by == "cv" or self.choice.cv is not None
+        runs = 1 + len(self._use_folds().folds) if validates else 1
         return Task(by, self.choice.sigma2, self.choice.seed, runs, executor=self.choice.executor)
 
     def _fit(self, method: Method, keywords: Keywords, task: Task, problem: Problem) -> Path:
@@ -209,10 +209,8 @@ class Study:
     def _run_once(
         self, method: Method, keywords: Keywords, by: str, earlier: Path | None = None
     ) -> Outcome:
-        if by == "cv":
-            self._use_folds()
-        start = time.perf_counter()
-        path = self._fit(method, keywords, replace(self._task(by), earlier=earlier), self.problem)
+        task, start = replace(self._task(by), earlier=earlier), time.perf_counter()
+        path = self._fit(method, keywords, task, self.problem)
         return self._measured(Outcome(method, keywords, path, by), by, time.perf_counter() - start)
 
     def _measured(self, outcome: Outcome, by: str, seconds: float = 0) -> Outcome:

@@ -1,0 +1,3 @@
+from leanfit.cli.main import main
+
+raise SystemExit(main())

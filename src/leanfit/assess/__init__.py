@@ -1,0 +1,1 @@
+"""Judging models and methods: comparison, stability and inference."""

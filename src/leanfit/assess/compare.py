@@ -1,0 +1,166 @@
+"""Which method predicts best: nested cross-validation on shared folds."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leanfit.assess.keywords import CompareKeywords
+from leanfit.assess.repeat import repeat, sharing_time
+from leanfit.assess.result import Assessment
+from leanfit.calls import call, takes
+from leanfit.core.arrays import Floats
+from leanfit.core.errors import LeanfitError, counted
+from leanfit.core.path import linear_predictors
+from leanfit.core.rows import Rows
+from leanfit.data.dataset import Dataset
+from leanfit.data.levels import with_unseen_levels
+from leanfit.methods.table import NAMED_METHODS, Method, method_named
+from leanfit.report.summary import Summary, describe_data, grid_of, sum_of_terms
+from leanfit.selection.cross_validation import standard_error
+from leanfit.selection.folds import Fold, draw_folds
+from leanfit.selection.held_out import held_out_measures
+from leanfit.selection.keywords import ChoiceKeywords
+from leanfit.selection.result import Selection
+from leanfit.selection.split import Split
+from leanfit.selection.study import Study
+
+# For each method: what was measured in one outer fold, or why it could not run.
+_FoldResult = dict[str, dict[str, float] | str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Assessment):
+    # One row for each method that applies, best first.
+    table: pd.DataFrame
+    # The winner, refitted on all rows.
+    best: Selection
+    # The methods that cannot apply, with the reasons.
+    skipped: dict[str, str]
+    # The test error of each outer fold (rows) and method (columns).
+    errors: pd.DataFrame
+
+    def describe(self) -> Summary:
+        dataset = self.best.study.dataset
+        lines = [describe_data(dataset), *self._verdict()]
+        title = f"Error on unseen rows ({counted(len(self.errors), 'outer fold')})"
+        notes = [f"{name} does not apply: {why}" for name, why in self.skipped.items()]
+        return Summary(
+            f"Comparison of methods for {dataset.roles.response.name}",
+            lines,
+            [grid_of(title, self.table.reset_index(), marked=0)],
+            [*notes, *self.best.notes],
+        )
+
+    def plot(self, ax: Any = None) -> Any:
+        from leanfit.report.plots import plot_comparison
+
+        return plot_comparison(self, ax)
+
+    def _verdict(self) -> list[str]:
+        winner, rivals = self.table.index[0], self.table.iloc[1:]
+        lines = [
+            f"Lowest test error: {winner}. On all rows it uses {sum_of_terms(self.best.terms)}."
+        ]
+        close = rivals.index[rivals["difference"] <= 2 * rivals["difference_se"]]
+        if winner == "null" or "null" in close:
+            lines.append("No method clearly predicts better than the null model.")
+        elif len(close):
+            lines.append(f"Within two standard errors of it, so about as good: {', '.join(close)}.")
+        return lines
+
+
+@takes(CompareKeywords, ChoiceKeywords)
+def compare(formula: Any, data: Any, **keywords: Any) -> Comparison:
+    """Judge methods on rows that took no part in their selection or tuning.
+
+    `cv` gives the outer folds. `by` and `rule`, if given, say how each method chooses inside them.
+    """
+    with call(formula, data, keywords, ChoiceKeywords, CompareKeywords) as (dataset, (choice, own)):
+        methods = {name: method_named(name) for name in own.methods} or NAMED_METHODS
+        folds = draw_folds(choice.cv, dataset, choice.seed)
+        inner = replace(choice, cv=None)
+        job = partial(_run_fold, methods, own.inner_cv, len(folds))
+        results = repeat(job, dataset, inner, folds, "Comparing methods")
+        skipped = {n: why for r in results[::-1] for n, why in r.items() if isinstance(why, str)}
+        measured = {
+            name: pd.DataFrame([result[name] for result in results])
+            for name in methods
+            if name not in skipped
+        }
+        if not measured:
+            reasons = " ".join(f"{name}: {why}" for name, why in skipped.items())
+            raise LeanfitError(f"None of the methods applies. {reasons}")
+        table, errors = _tabulate(measured)
+        best = _select(Study(dataset, inner, own.inner_cv), methods[table.index[0]], runs=1)
+        return Comparison(table, best, skipped, errors)
+
+
+def _select(study: Study, method: Method, runs: int) -> Selection:
+    keywords = sharing_time(method.keywords(**method.presets), runs)
+    if method.name == "full" and study.problem.wide:
+        raise LeanfitError("The full model has more coefficients than there are rows.")
+    by = study.choice.by
+    if method.kind == "single" or (by is None and method.unpenalised):
+        return Selection.of(study, method, keywords, study.default_by(method), "min")
+    return Selection.of(study, method, keywords)
+
+
+def _run_fold(
+    methods: dict[str, Method],
+    inner_folds: int,
+    outer_folds: int,
+    dataset: Dataset,
+    choice: ChoiceKeywords,
+    fold: Fold,
+) -> _FoldResult:
+    training = dataset.take(fold.training_rows(dataset.problem.n))
+    study, held_out = (
+        Study(training, choice, inner_folds),
+        Split(dataset.problem.rows, [fold]).held_out(0),
+    )
+    results: _FoldResult = {}
+    for name, method in methods.items():
+        start = time.perf_counter()
+        try:
+            selection = _select(study, method, outer_folds)
+        except LeanfitError as error:
+            results[name] = str(error)
+        else:
+            seconds = time.perf_counter() - start
+            results[name] = _measure(selection, held_out) | {"seconds": seconds}
+    return results
+
+
+def _measure(selection: Selection, held_out: Rows) -> dict[str, float]:
+    dataset, family = selection.study.dataset, selection.study.problem.family
+    model = selection.outcome.path.take([selection.chosen])
+    model = with_unseen_levels(model, dataset.layouts, dataset.problem.rows)
+    measures = {name: float(v[0]) for name, v in held_out_measures(model, held_out, family).items()}
+    if family.least_squares:
+        block = held_out.with_columns(model.columns).block
+        errors = linear_predictors(block, model.intercept, model.coef)[0] - block.y
+        measures["bias"] = float(np.average(errors, weights=block.weights))
+    return measures | {"size": int(model.size[0])}
+
+
+def _tabulate(measured: dict[str, pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    means = pd.DataFrame({name: by_fold.mean() for name, by_fold in measured.items()}).T
+    means = means.sort_values("error", kind="stable").dropna(axis=1, how="all")
+    errors = pd.DataFrame({name: measured[name]["error"] for name in means.index})
+    by_fold: Floats = errors.to_numpy()
+    differences = by_fold - by_fold[:, :1]
+    table = pd.DataFrame(
+        {
+            "test_error": means.pop("error"),
+            "test_se": standard_error(by_fold),
+            "difference": differences.mean(axis=0),
+            "difference_se": standard_error(differences),
+        }
+    )
+    if "bias" in means:
+        table["rmse"] = np.sqrt(table["test_error"])
+    return table.join(means).rename_axis("method"), errors

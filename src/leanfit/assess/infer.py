@@ -1,0 +1,93 @@
+"""Intervals and p-values that stay valid after selection, by splitting the rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leanfit.assess.keywords import InferKeywords
+from leanfit.assess.repeat import call_with_method, random_halves
+from leanfit.assess.result import Assessment
+from leanfit.calls import takes
+from leanfit.core.arrays import Ints
+from leanfit.core.errors import LeanfitError, listing
+from leanfit.core.problem import Problem
+from leanfit.data.dataset import Dataset
+from leanfit.fitting.least_squares import independent_factor
+from leanfit.report.summary import Summary, describe_data, grid_of, sum_of_terms
+from leanfit.selection.classical import classical_table
+from leanfit.selection.keywords import ChoiceKeywords
+from leanfit.selection.result import Selection
+from leanfit.selection.study import Study
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Inference(Assessment):
+    # By coefficient: estimate, std_error, statistic, p_value, lower and upper.
+    table: pd.DataFrame
+    # What the method chose from its part of the rows.
+    selection: Selection
+    level: float
+    dataset: Dataset
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        return self.selection.terms
+
+    def describe(self) -> Summary:
+        selecting = self.selection.n_rows
+        lines = [
+            describe_data(self.dataset),
+            f"{self.selection.outcome.method.title} on {selecting:,} rows chose "
+            f"{sum_of_terms(self.terms)}. The other {self.dataset.problem.n - selecting:,} rows "
+            "estimate that model, so the selection does not flatter it.",
+        ]
+        notes = list(self.dataset.notes)
+        if len(unknown := self.table.index[self.table["std_error"].isna()]):
+            notes.append(f"The estimating rows do not determine {listing(unknown)}.")
+        if self.dataset.groups is not None:
+            notes.append("Groups stay on one side, but the intervals treat rows as independent.")
+        shown = self.table.drop(columns="statistic").rename_axis(index="").reset_index()
+        grid = grid_of(f"Coefficients, with {100 * self.level:g}% intervals", shown)
+        title = f"Inference after selection for {self.dataset.roles.response.name}"
+        return Summary(title, lines, [grid], notes)
+
+    def plot(self, ax: Any = None) -> Any:
+        from leanfit.report.plots import plot_inference
+
+        return plot_inference(self, ax)
+
+
+@takes(InferKeywords, ChoiceKeywords)
+def infer(formula: Any, data: Any, **keywords: Any) -> Inference:
+    """Select terms on one random part of the rows, and estimate them on the other.
+
+    The intervals are for the coefficients of the chosen model, fitted without a penalty. The
+    method's own keywords may be given too.
+    """
+    with call_with_method(formula, data, keywords, InferKeywords) as started:
+        dataset, choice, own, method, its = started
+        selecting, estimating = random_halves(dataset, own.share, choice.seed)
+        selection = Selection.of(Study(dataset.take(selecting), choice), method, its)
+        problem = dataset.take(estimating).problem
+        columns = problem.terms.columns(selection.members)
+        if len(columns) + problem.intercept >= problem.n:
+            raise LeanfitError(
+                f"{method.name} chose {len(columns):,} columns, which the other {problem.n:,} "
+                "rows cannot estimate. Lower share, or use a sparser method or a max_size."
+            )
+        table = classical_table(problem, columns, own.level)
+        table.iloc[_undetermined(problem, columns)] = np.nan
+        return Inference(table, selection, own.level, dataset)
+
+
+def _undetermined(problem: Problem, columns: Ints) -> Ints:
+    """Rows of the table that these rows cannot estimate, as when they lack a factor's level.
+
+    Without the reference level, every coefficient of that term and the intercept change meaning.
+    """
+    lost = np.setdiff1d(columns, independent_factor(problem, columns)[0])
+    shifted = problem.terms.owner[lost[problem.center[lost] != 0]]
+    rows = np.isin(columns, lost) | np.isin(problem.terms.owner[columns], shifted)
+    return np.flatnonzero([len(shifted) > 0] * problem.intercept + rows.tolist())

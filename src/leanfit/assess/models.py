@@ -1,0 +1,115 @@
+"""Models that the user names, side by side."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+import pandas as pd
+
+from leanfit.calls import INPUT_GROUPS, running, takes
+from leanfit.core.criteria import CRITERIA
+from leanfit.core.errors import LeanfitError, listing
+from leanfit.core.keywords import Keywords, sort_keywords
+from leanfit.data.dataset import build_dataset
+from leanfit.data.request import Request, read_request, table_for
+from leanfit.fitting.scoring import Scorer
+from leanfit.methods.table import METHODS
+from leanfit.report.summary import Summary, describe_data, grid_of, sum_of_terms
+from leanfit.selection.folds import draw_folds
+from leanfit.selection.keywords import ChoiceKeywords, ScoreKeywords
+from leanfit.selection.result import Selection
+from leanfit.selection.study import Study
+from leanfit.selection.tables import path_table
+
+
+@takes(ScoreKeywords)
+def compare_models(
+    models: Mapping[str, str] | Sequence[str], data: Any, *, test: Any = None, **keywords: Any
+) -> pd.DataFrame:
+    """Every criterion for each named formula, on the same rows and the same folds.
+
+    Cp's error variance and EBIC's count of candidates come from the union of the models' terms.
+    With `test`, a table or file of other rows, their scores are added as `test_` columns.
+    """
+    return compare_and_describe(models, data, test, keywords)[0]
+
+
+def compare_and_describe(
+    models: Mapping[str, str] | Sequence[str], data: Any, test: Any, keywords: dict[str, Any]
+) -> tuple[pd.DataFrame, Summary]:
+    scoring, meaning, reading = sort_keywords(keywords, ScoreKeywords, *INPUT_GROUPS)
+    formulas = _named(models)
+    with running(scoring):
+        table = table_for(data, meaning, reading)
+        requests = {n: read_request(text, table, meaning, reading) for n, text in formulas.items()}
+        union = build_dataset(_union(list(requests.values())))
+        sigma2 = (
+            Scorer(union.problem, scoring.sigma2).sigma2
+            if union.problem.family.least_squares
+            else None
+        )
+        folds = None if scoring.cv is None else draw_folds(scoring.cv, union, scoring.seed)
+        choice = ChoiceKeywords(**{f.name: getattr(scoring, f.name) for f in fields(scoring)})
+        rows = []
+        for request in requests.values():
+            study = Study(build_dataset(request, union.positions), replace(choice, cv=folds))
+            fit = Selection.of(study, METHODS["fit"], Keywords())
+            row = path_table(Scorer(study.problem, sigma2, union.problem.p), fit.outcome)
+            if sigma2 is None:
+                row = row[[c for c in row if not (c in CRITERIA and CRITERIA[c].needs_sigma2)]]
+            if test is not None:
+                row = row.assign(**fit.score(test, **vars(reading)).add_prefix("test_"))
+            rows.append(row)
+    result = pd.concat(rows).set_axis(pd.Index(list(formulas), name="model"))
+    title = f"Models for {union.roles.response.name}"
+    return result, Summary(
+        title, [describe_data(union), _verdict(result)], [_grid(result)], union.notes
+    )
+
+
+def _named(models: Any) -> dict[Any, str]:
+    if isinstance(models, list | tuple):
+        models = {str(formula): formula for formula in models}
+    if not (
+        isinstance(models, Mapping) and models and all(isinstance(f, str) for f in models.values())
+    ):
+        raise LeanfitError(
+            "Name each model's formula, as in {'small': 'y ~ a', 'big': 'y ~ a + b'}."
+        )
+    return dict(models)
+
+
+def _union(requests: Sequence[Request]) -> Request:
+    formulas = [request.formula for request in requests]
+    if len(responses := dict.fromkeys(formula.response.name for formula in formulas)) > 1:
+        raise LeanfitError(
+            f"The models have different responses ({listing(responses)}), "
+            "so their criteria cannot be compared."
+        )
+    terms = {frozenset(term): term for formula in formulas for term in formula.terms}
+    union = replace(
+        formulas[0],
+        terms=sorted(terms.values(), key=len),
+        expressions={name: e for formula in formulas for name, e in formula.expressions.items()},
+        offsets=tuple(dict.fromkeys(offset for formula in formulas for offset in formula.offsets)),
+        intercept=any(formula.intercept for formula in formulas),
+    )
+    left_out = {name: why for request in requests for name, why in request.left_out.items()}
+    return replace(requests[0], formula=union, left_out=left_out)
+
+
+def _verdict(table: pd.DataFrame) -> str:
+    titles = {"aic": "AIC", "bic": "BIC", "cv_error": "cross-validation", "test_rmse": "test RMSE"}
+    winners = [
+        f"by {title}, {table[name].idxmin()}" for name, title in titles.items() if name in table
+    ]
+    return f"The best: {'; '.join(winners)}."
+
+
+def _grid(table: pd.DataFrame) -> Any:
+    wanted = ["size", "deviance", "r2", "adj_r2", "mallows_cp", "aic", "bic", "cv_error", "cv_se"]
+    wanted += ["test_rmse", "test_bias", "test_deviance", "test_error_rate", "test_auc"]
+    shown = table[[name for name in wanted if name in table]].reset_index()
+    if not all("~" in str(name) for name in table.index):
+        shown["terms"] = [sum_of_terms(terms, 8) for terms in table["terms"]]
+    return grid_of("Criteria, on the same rows", shown)

@@ -1,0 +1,35 @@
+"""What the results of compare, stability and infer have in common."""
+
+import os
+from abc import ABC, abstractmethod
+from typing import Any
+
+from leanfit.report.summary import Summary
+from leanfit.report.text import Text, as_text
+
+
+class Assessment(ABC):
+    @abstractmethod
+    def describe(self) -> Summary:
+        """The content of the summary, for text and HTML alike."""
+
+    @abstractmethod
+    def plot(self, ax: Any = None) -> Any:
+        """Draw on a Matplotlib axes, and return it."""
+
+    def summary(self) -> Text:
+        return as_text(self.describe())
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write a self-contained HTML page."""
+        from leanfit.report.html import write_report
+
+        write_report(self, path)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        from leanfit.report.html import summary_html
+
+        return summary_html(self)

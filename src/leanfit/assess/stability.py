@@ -1,0 +1,103 @@
+"""Would other data choose the same terms: selection repeated on resamples."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leanfit.assess.keywords import StabilityKeywords
+from leanfit.assess.repeat import call_with_method, random_halves, repeat, sharing_time
+from leanfit.assess.result import Assessment
+from leanfit.calls import takes
+from leanfit.core.errors import LeanfitError
+from leanfit.core.keywords import Keywords
+from leanfit.data.dataset import Dataset
+from leanfit.methods.table import Method
+from leanfit.report.summary import Summary, describe_data, grid_of, sum_of_terms
+from leanfit.selection.keywords import ChoiceKeywords
+from leanfit.selection.result import Selection
+from leanfit.selection.study import Study
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stability(Assessment):
+    # For each term, most often chosen first, the share of resamples that chose it.
+    frequency: pd.Series
+    # Each model that was chosen, with its `terms` and `frequency`, most often chosen first.
+    models: pd.DataFrame
+    # The same method on all rows.
+    selection: Selection
+    resamples: int
+    share: float
+
+    def describe(self) -> Summary:
+        dataset, method = self.selection.study.dataset, self.selection.outcome.method
+        terms = self.frequency.head(40).rename_axis("term").reset_index()
+        models = self.models.head(10)[["frequency", "terms"]]
+        lines = [
+            describe_data(dataset),
+            f"{method.title}, on {self.resamples:,} resamples of {self.share:.0%} of the rows.",
+            f"On all rows it chooses {sum_of_terms(self.selection.terms)}.",
+        ]
+        grids = [
+            grid_of("How often each term was chosen", terms, total=len(self.frequency)),
+            grid_of(
+                "The models chosen most often",
+                models.assign(terms=models["terms"].map(sum_of_terms)),
+                total=len(self.models),
+            ),
+        ]
+        title = f"Stability of the selection for {dataset.roles.response.name}"
+        return Summary(title, lines, grids, self.selection.notes)
+
+    def plot(self, ax: Any = None) -> Any:
+        from leanfit.report.plots import plot_stability
+
+        return plot_stability(self, ax)
+
+
+@takes(StabilityKeywords, ChoiceKeywords)
+def stability(formula: Any, data: Any, **keywords: Any) -> Stability:
+    """How often each term and each model is chosen over resamples of the rows.
+
+    Rows are drawn without replacement, since a repeated row would sit on both sides of a fold.
+    The method's own keywords may be given too.
+    """
+    with call_with_method(formula, data, keywords, StabilityKeywords) as started:
+        dataset, choice, own, method, its = started
+        selection = Selection.of(Study(dataset, choice), method, its)
+        job = partial(_resample, method, sharing_time(its, own.resamples), own.share)
+        chosen = repeat(job, dataset, choice, range(own.resamples), "Resampling")
+    names = dataset.problem.terms.names
+    counts = np.bincount([term for model in chosen for term in model], minlength=len(names))
+    frequency = pd.Series(counts / own.resamples, list(names), name="frequency")
+    models = [
+        (tuple(names[term] for term in model), count / own.resamples)
+        for model, count in Counter(chosen).most_common()
+    ]
+    return Stability(
+        frequency.sort_values(ascending=False, kind="stable"),
+        pd.DataFrame(models, columns=["terms", "frequency"]),
+        selection,
+        own.resamples,
+        own.share,
+    )
+
+
+def _resample(
+    method: Method,
+    keywords: Keywords,
+    share: float,
+    dataset: Dataset,
+    choice: ChoiceKeywords,
+    number: int,
+) -> tuple[int, ...]:
+    rows, _ = random_halves(dataset, share, (choice.seed, number))
+    try:
+        selection = Selection.of(Study(dataset.take(rows), choice), method, keywords)
+    except LeanfitError as error:
+        raise LeanfitError(f"In a resample of {len(rows):,} rows: {error}") from None
+    return tuple(np.flatnonzero(selection.members).tolist())
