@@ -1,0 +1,130 @@
+"""Lower bounds on the RSS of a node's models of each size.
+
+A model of a given size drops r of the free columns, and that costs at least:
+
+- the r-th smallest cost of dropping a single column, since dropping more never helps;
+- the sum of the r smallest (b + M a)_j^2 / W_j, less a' M a, for any vector a and any diagonal W
+  that leaves M = W - H positive semidefinite. The cost of dropping D is the largest
+  2 x'b - x'W x + x'M x over the x that are zero outside D, and x'M x >= 2 x'M a - a'M a.
+
+At its best a, the second is the bound of the perspective relaxation. Any a is valid, so a node
+inherits its parent's and improves it by one pass of coordinate ascent.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leanfit.kernels.gram_schmidt import dot, inner_kernel
+from leanfit.kernels.lanes import subtract_outer, subtract_row
+from leanfit.kernels.nodes import ALL_IN, COEF, DUAL, FREE, REST, SIZE, WEIGHED, WEIGHT, Nodes
+
+if TYPE_CHECKING:
+    from leanfit.core.arrays import Floats, Ints
+
+
+@inner_kernel
+def sort_into(ordered: Floats, values: Floats, count: int) -> None:
+    """Sort numbers that are not negative by counting, which vectorises and never mispredicts."""
+    for j in range(count):
+        ordered[j] = 0.0
+    for j in range(count):
+        value, below = values[j], 0
+        for k in range(count):
+            below += values[k] < value
+        ordered[below] = value
+    for j in range(1, count):  # equal values have left gaps
+        ordered[j] = max(ordered[j], ordered[j - 1])
+
+
+@inner_kernel
+def single_costs(nodes: Nodes, at: int, costs: Floats) -> None:
+    inverse, coef = nodes.inverse[at], nodes.vectors[at, COEF]
+    for j in range(nodes.counts[at, FREE]):
+        costs[j] = coef[j] * coef[j] / inverse[j, j]
+
+
+@inner_kernel
+def ascend(nodes: Nodes, at: int, price: float, scratch: Floats) -> None:
+    """Improve the dual point for models that keep a column if it is worth `price`."""
+    inverse, vectors, free = nodes.inverse[at], nodes.vectors[at], nodes.counts[at, FREE]
+    for j in range(free):
+        diagonal, weight, old = inverse[j, j], vectors[WEIGHT, j], vectors[DUAL, j]
+        rest = vectors[REST, j] + diagonal * old
+        if_dropped = abs(rest) * (1 / diagonal)
+        if_undecided = (np.sqrt(price * weight) - abs(rest)) * (1 / (weight - diagonal))
+        new = np.copysign(max(0.0, min(if_dropped, if_undecided)), rest)
+        vectors[DUAL, j] = new
+        subtract_row(vectors, REST, new - old, inverse, j, free)
+
+
+@inner_kernel
+def joint_costs(nodes: Nodes, at: int, costs: Floats) -> float:
+    """Fill in each column's share of the second bound, and return the part that all drops share."""
+    vectors = nodes.vectors[at]
+    shared = nodes.values[at, ALL_IN]
+    for j in range(nodes.counts[at, FREE]):
+        dual, rest = vectors[DUAL, j], vectors[REST, j]
+        pull = vectors[WEIGHT, j] * dual
+        costs[j] = (rest + pull) ** 2 / vectors[WEIGHT, j]
+        shared += dual * (vectors[COEF, j] - rest - pull * (1 + 1e-12))
+    return shared
+
+
+@inner_kernel
+def spread_over_terms(costs: Floats, term: Ints, count: int, widths: Ints, totals: Floats) -> None:
+    """A term's columns leave together, so each may carry the mean of their costs."""
+    for j in range(count):
+        totals[term[j]] = 0.0
+    for j in range(count):
+        totals[term[j]] += costs[j]
+    for j in range(count):
+        costs[j] = totals[term[j]] / widths[term[j]]
+
+
+@inner_kernel
+def reweigh(nodes: Nodes, at: int, spare: Floats, scratch: Floats) -> None:
+    """Fit W to what is left of H. A Cholesky factorisation of W - H confirms it, or W stays."""
+    inverse, free = nodes.inverse[at], nodes.counts[at, FREE]
+    nodes.counts[at, WEIGHED] = free
+    vector, image, weight = scratch[0, :free], scratch[1, :free], scratch[2, :free]
+    for j in range(free):
+        weight[j] = np.sqrt(inverse[j, j] * nodes.vectors[at, WEIGHT, j])
+        vector[j] = (1.0 if j % 3 else -1.0) / np.sqrt(weight[j])
+    largest = 0.0
+    for _ in range(POWER):
+        for j in range(free):
+            image[j] = dot(vector, inverse[j])
+        top = 0.0
+        for j in range(free):
+            top += image[j] * image[j] / weight[j]
+        largest = top / dot(vector, image)
+        for j in range(free):
+            vector[j] = image[j] / weight[j]
+    for _ in range(2):
+        largest *= SLACK
+        if _dominates(weight, largest, inverse, spare):
+            for j in range(free):
+                nodes.vectors[at, WEIGHT, j] = weight[j] * largest * (1 + 1e-6)
+            return
+
+
+import os
+POWER = int(os.environ.get("POWER", 8))
+SLACK = float(os.environ.get("SLACK", 1.08))
+
+
+@inner_kernel
+def _dominates(weight: Floats, scale: float, inverse: Floats, spare: Floats) -> bool:
+    free = len(weight)
+    for i in range(free):
+        for j in range(free):
+            spare[i, j] = -inverse[i, j]
+        spare[i, i] += scale * weight[i]
+    for last in range(free - 1, -1, -1):
+        if not spare[last, last] > 0:
+            return False
+        subtract_outer(spare, spare, last, 1 / spare[last, last])
+    return True

@@ -1,0 +1,72 @@
+"""Operations on short rows, eight numbers at a time.
+
+The compiler's own vector loops spend more on their checks and remainders than on rows of a few
+dozen numbers. These have neither: rows are padded to a multiple of LANES, and whatever lies between
+`count` and the next multiple is overwritten with numbers that mean nothing.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_item_pointer
+from numba.extending import intrinsic
+
+from leanfit.kernels.gram_schmidt import inner_kernel
+
+if TYPE_CHECKING:
+    from leanfit.core.arrays import Floats
+
+LANES = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+
+
+def padded(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
+    array = context.make_array(kind)(context, builder, matrix)
+    first = get_item_pointer(context, builder, kind, array, [row, column])
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+@intrinsic
+def _subtract_lanes(
+    typing: Any, target: Any, source: Any, row: Any, factor: Any, other: Any, pivot: Any, at: Any
+) -> Any:
+    """target[row, at:at + LANES] = source[row, ...] - factor * other[pivot, ...]."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        into, start, i, scalar, step, k, j = arguments
+        lanes = builder.insert_element(_VECTOR(ir.Undefined), scalar, ir.IntType(32)(0))
+        lanes = builder.shuffle_vector(lanes, lanes, ir.VectorType(ir.IntType(32), LANES)(None))
+        steps = builder.load(_address(context, builder, other, step, k, j), align=8)
+        starts = builder.load(_address(context, builder, source, start, i, j), align=8)
+        change = builder.fmul(lanes, steps, flags=("contract",))
+        result = builder.fsub(starts, change, flags=("contract",))
+        builder.store(result, _address(context, builder, target, into, i, j), align=8)
+        return context.get_dummy_value()
+
+    index = types.intp
+    return types.void(target, source, index, types.float64, other, index, index), generate
+
+
+@inner_kernel
+def subtract_row(
+    matrix: Floats, row: int, factor: float, other: Floats, pivot: int, count: int
+) -> None:
+    """matrix[row] -= factor * other[pivot], over `count` columns."""
+    for at in range(0, count, LANES):
+        _subtract_lanes(matrix, matrix, row, factor, other, pivot, at)
+
+
+@inner_kernel
+def subtract_outer(target: Floats, source: Floats, last: int, scale: float) -> None:
+    """target = source - scale * outer(source[last], source[last]), over `last` rows and columns."""
+    for row in range(last):
+        factor = scale * source[last, row]
+        for at in range(0, last, LANES):
+            _subtract_lanes(target, source, row, factor, source, last, at)

@@ -1,0 +1,200 @@
+"""A search of add, drop and swap moves on a swept Gram matrix. It proposes; it proves nothing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from leanfit.kernels.gram_schmidt import inner_kernel, subtract, vector_kernel
+
+if TYPE_CHECKING:
+    from leanfit.core.arrays import Bools, Floats, Ints
+
+# A column with less than this share of its sum of squares left is taken to be dependent.
+_LEAST_PIVOT = 1e-9
+# A move must gain more than rounding could, or the search might circle.
+_LEAST_GAIN = 1e-12
+_NO_TERM = -1
+
+
+class Tableau(NamedTuple):
+    """`matrix` is the Gram matrix of [unit columns, unit target], swept on `swept`.
+
+    Its last entry is then the RSS of `members`, and its last row holds their coefficients.
+    """
+
+    matrix: Floats
+    swept: Bools
+    members: Bools
+    starts: Ints  # term t owns the columns starts[t]:starts[t + 1]
+    kept: Bools
+    links: Ints  # rows of (interaction, one of its parents)
+    # Scratch: which terms may move, and a small tableau with the columns that it stands for.
+    movable: Bools
+    small: Floats
+    picked: Ints
+
+
+class Records(NamedTuple):
+    """The best model seen of each size. Those marked `fresh` have neighbours not yet scored."""
+
+    rss: Floats
+    members: Bools
+    coef: Floats
+    fresh: Bools
+
+
+@inner_kernel
+def _sweep(matrix: Floats, count: int, pivot: int) -> None:
+    """Take a column into the model, or out of it, in the leading `count` rows and columns."""
+    row = matrix[pivot, :count]
+    inverse = 1 / row[pivot]
+    for i in range(count):
+        if i != pivot:
+            share = row[i]
+            subtract(matrix[i, :count], share * inverse, row)
+            matrix[i, pivot] = share * abs(inverse)
+    for i in range(count):
+        row[i] *= abs(inverse)
+    row[pivot] = -inverse
+
+
+@inner_kernel
+def _move_to(tableau: Tableau, members: Bools) -> int:
+    """Sweep until the tableau holds this model, and return the number of sweeps."""
+    sweeps = 0
+    for entering in range(2):
+        for term in range(len(members)):
+            tableau.members[term] = members[term]
+            if members[term] != entering:
+                continue
+            for j in range(tableau.starts[term], tableau.starts[term + 1]):
+                if tableau.swept[j] != entering and (
+                    not entering or tableau.matrix[j, j] > _LEAST_PIVOT
+                ):
+                    _sweep(tableau.matrix, len(tableau.matrix), j)
+                    tableau.swept[j] = entering
+                    sweeps += 1
+    return sweeps
+
+
+@inner_kernel
+def _record(
+    tableau: Tableau, records: Records, leaving: int, entering: int, size: int, rss: float
+) -> None:
+    if size >= len(records.rss) or not rss < records.rss[size] - _LEAST_GAIN:
+        return
+    for link in range(len(tableau.links)):
+        if tableau.links[link, 0] == entering and tableau.links[link, 1] == leaving:
+            return
+    records.rss[size], records.fresh[size] = rss, True
+    for term in range(len(tableau.members)):
+        records.members[size, term] = tableau.members[term] != (term in (leaving, entering))
+
+
+@inner_kernel
+def _pick(tableau: Tableau, count: int, term: int, swept: bool) -> int:
+    """Append the term's swept, or unswept, columns to the first `count` picked ones."""
+    if term != _NO_TERM:
+        for j in range(tableau.starts[term], tableau.starts[term + 1]):
+            if tableau.swept[j] == swept:
+                tableau.picked[count] = j
+                count += 1
+    return count
+
+
+@inner_kernel
+def _score_move(
+    tableau: Tableau, records: Records, leaving: int, entering: int, size: int, aliased: bool
+) -> None:
+    """Make any move on a copy of the few rows and columns that it touches."""
+    small, picked = tableau.small, tableau.picked
+    gone = count = _pick(tableau, 0, leaving, np.True_)
+    # Dependent columns of the terms that stay may take the place of those that leave.
+    for term in range(len(tableau.members) if aliased else 0):
+        if tableau.members[term] and term != leaving:
+            count = _pick(tableau, count, term, np.False_)
+    staying = count
+    count = _pick(tableau, count, entering, np.False_)
+    picked[count] = len(tableau.swept)
+    for i in range(count + 1):
+        for j in range(i, count + 1):
+            small[i, j] = tableau.matrix[picked[i], picked[j]]
+    adds = entering == _NO_TERM
+    for k in range(count):
+        if k < gone or small[k, k] > _LEAST_PIVOT:
+            size += -1 if k < gone else 1
+            adds |= k >= staying
+            for i in range(k + 1, count + 1):
+                share = small[k, i] / small[k, k]
+                for j in range(i, count + 1):
+                    small[i, j] -= share * small[k, j]
+    if adds:
+        _record(tableau, records, leaving, entering, size, small[count, count])
+
+
+@inner_kernel
+def _score_neighbours(tableau: Tableau, records: Records, size: int, aliased: bool) -> None:
+    matrix, starts, members = tableau.matrix, tableau.starts, tableau.members
+    last = len(tableau.swept)
+    for leaving in range(_NO_TERM, len(members)):
+        if leaving != _NO_TERM and not (members[leaving] and tableau.movable[leaving]):
+            continue
+        simple = leaving != _NO_TERM and starts[leaving + 1] - starts[leaving] == 1 and not aliased
+        i = starts[max(leaving, 0)]
+        inverse, coef = -1 / matrix[i, i], matrix[last, i]
+        without = matrix[last, last] + coef * coef * inverse
+        for entering in range(_NO_TERM, len(members)):
+            if entering != _NO_TERM and (members[entering] or not tableau.movable[entering]):
+                continue
+            if simple and entering != _NO_TERM and starts[entering + 1] - starts[entering] == 1:
+                # One column for another, by formula.
+                j = starts[entering]
+                pivot = matrix[j, j] + matrix[i, j] ** 2 * inverse
+                gain = (matrix[last, j] + matrix[i, j] * coef * inverse) ** 2
+                if gain > (without - records.rss[size]) * pivot and pivot > _LEAST_PIVOT:
+                    _record(tableau, records, leaving, entering, size, without - gain / pivot)
+            elif leaving != entering:
+                _score_move(tableau, records, leaving, entering, size, aliased)
+
+
+@inner_kernel
+def _mark_movable(tableau: Tableau) -> None:
+    for term in range(len(tableau.kept)):
+        tableau.movable[term] = not tableau.kept[term]
+    for link in range(len(tableau.links)):
+        child, parent = tableau.links[link, 0], tableau.links[link, 1]
+        if tableau.members[child]:
+            tableau.movable[parent] = False
+        if not tableau.members[parent]:
+            tableau.movable[child] = False
+
+
+@vector_kernel
+def improve(tableau: Tableau, records: Records, most_sweeps: int) -> None:
+    """Score the neighbours of fresh records until none is left or the sweeps are used up.
+
+    The fresh record nearest in size to the last comes next, so a lone small model grows as in
+    forward search and a lone large one shrinks as in backward search, with swaps at every size.
+    """
+    last, size = len(tableau.swept), 0
+    while most_sweeps > 0:
+        nearest = -1
+        for other in range(len(records.fresh)):
+            if records.fresh[other] and (nearest < 0 or abs(other - size) < abs(nearest - size)):
+                nearest = other
+        if nearest < 0:
+            return
+        most_sweeps -= 1 + _move_to(tableau, records.members[nearest])
+        size = width = 0
+        for term in range(len(tableau.members)):
+            width += tableau.members[term] * (tableau.starts[term + 1] - tableau.starts[term])
+        for j in range(last):
+            size += tableau.swept[j]
+            records.coef[nearest, j] = tableau.matrix[last, j] * tableau.swept[j]
+        records.fresh[nearest] = False
+        records.rss[nearest] = min(records.rss[nearest], tableau.matrix[last, last])
+        if size < len(records.rss):
+            _mark_movable(tableau)
+            _score_neighbours(tableau, records, size, width > size)

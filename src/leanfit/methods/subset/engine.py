@@ -1,0 +1,49 @@
+"""What the policy of `best_subset` asks of a search, whatever the family."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from leanfit.core.arrays import Floats
+from leanfit.core.runtime import checkpoint
+from leanfit.methods.subset.leaders import Goal
+
+
+@dataclass
+class Budget:
+    """How much a search may still do.
+
+    `work` is in nominal seconds of one core, reckoned from counts of operations and never from a
+    clock, so that a search which runs out of it stops at the same place on every run.
+    """
+
+    work: float
+    deadline: float  # by time.monotonic
+    report: Callable[[float], None] = lambda share: None
+
+    def spend(self, work: float) -> None:
+        self.work -= work
+
+    @property
+    def exhausted(self) -> bool:
+        """Searches ask this several times a second, which also lets Ctrl-C through."""
+        checkpoint()
+        return self.work <= 0 or time.monotonic() >= self.deadline
+
+
+class Engine(Protocol):
+    """Searches the problem of the Leaders that it was made with, and offers them what it finds."""
+
+    def seed(self, budget: Budget) -> None:
+        """Offer a good model of every size, without proof."""
+
+    def hopeless(self, goal: Goal) -> bool:
+        """Whether the goal is so plainly out of reach that prove="auto" should not try."""
+
+    def prove(self, goal: Goal, budget: Budget) -> Floats:
+        """Offer every model that lies at or below `leaders.ceilings(goal)`, as those fall.
+
+        Returns, for each size, a lower bound on the deviance of the models that were neither
+        offered nor shown to lie above a ceiling: all infinite if the search finished.
+        """

@@ -1,0 +1,143 @@
+"""The best models found so far, and what a further model would have to beat."""
+
+from bisect import insort
+from functools import cmp_to_key
+from typing import NamedTuple
+
+import numpy as np
+
+from leanfit.core.arrays import Bools, Floats
+from leanfit.core.problem import Problem
+from leanfit.core.task import Task
+from leanfit.core.tolerances import TIED
+from leanfit.fitting.fit import Fit
+from leanfit.fitting.least_squares import independent_factor
+from leanfit.fitting.models import fit_model
+from leanfit.fitting.scoring import Scorer
+from leanfit.methods.keywords import BestSubsetKeywords
+
+
+class Model(NamedTuple):
+    members: Bools
+    fit: Fit
+    rank: float  # by the criterion; smaller is better
+
+    @property
+    def size(self) -> int:
+        return len(self.fit.columns)
+
+
+class Goal(NamedTuple):
+    """What to prove: the `top` best models by the criterion, and the best of each marked size."""
+
+    winner: bool
+    sizes: Bools
+
+
+class Leaders:
+    """The best model of each size, and the `top` best of any size. Not for several threads.
+
+    Every array here has one entry for each size from 0 to `max_size`.
+    """
+
+    def __init__(self, problem: Problem, keywords: BestSubsetKeywords, task: Task) -> None:
+        self.problem = problem
+        self.parents = problem.terms.parents if keywords.hierarchy else {}
+        self.top = 1 if task.in_fold else keywords.top
+        self.scorer = Scorer(problem, task.sigma2)
+        self.perfect = self.scorer.perfect
+        kept = problem.terms.kept
+        smallest = fit_model(problem, problem.terms.columns(kept))
+        self.min_size = len(smallest.columns)
+        most = min(problem.p, problem.n - problem.intercept)
+        asked = most if keywords.max_size is None else keywords.max_size
+        self.max_size = max(self.min_size, min(most, asked))
+        self.sizes = np.arange(self.max_size + 1)
+        self.slope, self.shift = self.scorer.ranking_lines(task.guide, self.sizes)
+        self.deviance = np.full(len(self.sizes), np.inf)
+        self.of_size: dict[int, Model] = {}
+        self.best: list[Model] = []
+        self._offered: set[bytes] = set()
+        self.offer(kept, smallest)
+
+    def offer(self, members: Bools, fit: Fit | None = None) -> bool:
+        """Record the model of these terms if it leads, and say whether it does.
+
+        It must hold the kept terms and respect `parents`. It is fitted unless `fit` is given.
+        A model that was offered before, is too large or holds a redundant term is ignored.
+        """
+        key = np.flatnonzero(members).tobytes()
+        if key in self._offered:
+            return False
+        self._offered.add(key)
+        columns = self.problem.terms.columns(members)
+        fit = fit or fit_model(self.problem, columns)
+        size = len(fit.columns)
+        if size > self.max_size:
+            return False
+        rank = self.slope[size] * max(fit.deviance, self.perfect) + self.shift[size]
+        model = Model(members.copy(), fit, float(rank))
+        leads_size = size not in self.of_size or self._beats(model, self.of_size[size])
+        leads_all = len(self.best) < self.top or _by_rank(model, self.best[-1]) < 0
+        if not (leads_size or leads_all) or (size < len(columns) and self._redundant(model)):
+            return False
+        if leads_size:
+            self.of_size[size], self.deviance[size] = model, fit.deviance
+        if leads_all:
+            insort(self.best, model, key=cmp_to_key(_by_rank))
+            del self.best[self.top :]
+        return True
+
+    def ceilings(self, goal: Goal) -> Floats:
+        """For each size, the deviance above which a model is of no interest. These only fall.
+
+        Ties lie below the ceiling, since earlier columns may win them. A size that needs no
+        search has -inf.
+        """
+        own = np.maximum(self.deviance, self.perfect) * (1 + TIED)
+        # All supersets of a perfect fit are perfect, as are all saturated fits: too many to list.
+        perfect = np.flatnonzero(self.deviance <= self.perfect)
+        own[perfect[1:]] = -np.inf
+        own[perfect[perfect == self.problem.n - self.problem.intercept]] = -np.inf
+        ceilings = np.where(goal.sizes, own, -np.inf)
+        if goal.winner:
+            winning = self._winning_deviance()
+            ceilings = np.maximum(ceilings, winning if self.top > 1 else np.minimum(winning, own))
+        ceilings[: self.min_size] = -np.inf
+        return ceilings
+
+    def _winning_deviance(self) -> Floats:
+        last = self.best[-1].rank * (1 + TIED) if len(self.best) == self.top else np.inf
+        usable = np.isfinite(self.shift)
+        winning = (last - np.where(usable, self.shift, 0)) / self.slope
+        return np.where(usable & (winning >= self.perfect), winning, -np.inf)
+
+    def _beats(self, model: Model, rival: Model) -> bool:
+        ours, theirs = (max(each.fit.deviance, self.perfect) for each in (model, rival))
+        return _compare(model, rival, ours, theirs) < 0
+
+    def _redundant(self, model: Model) -> bool:
+        """Whether some term could leave without changing the fit."""
+        terms = self.problem.terms
+        removable = model.members & ~terms.kept
+        for term, parents in self.parents.items():
+            removable[list(parents)] &= ~model.members[term]
+        columns = terms.columns(model.members)
+        return any(
+            len(independent_factor(self.problem, columns[terms.owner[columns] != term])[0])
+            == model.size
+            for term in np.flatnonzero(removable)
+        )
+
+
+def _by_rank(model: Model, rival: Model) -> int:
+    return _compare(model, rival, model.rank, rival.rank)
+
+
+def _compare(model: Model, rival: Model, ours: float, theirs: float) -> int:
+    """Negative if `model` wins: by its value, then by smaller size, then by earlier terms."""
+    if ours != theirs and abs(ours - theirs) > TIED * min(ours, theirs):
+        return -1 if ours < theirs else 1
+    if model.size != rival.size:
+        return model.size - rival.size
+    return -1 if model.members.tobytes() > rival.members.tobytes() else 1

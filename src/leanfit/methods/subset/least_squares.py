@@ -1,0 +1,116 @@
+"""The exact least-squares search, run in rounds so that threads or an executor can share it.
+
+In a round each worker searches its own subtree under the same ceilings for the same amount of
+work, so nothing depends on which of them is quicker.
+"""
+
+from math import comb
+from operator import methodcaller
+
+import numpy as np
+
+from leanfit.core.arrays import Floats
+from leanfit.core.runtime import map_threads, thread_count
+from leanfit.core.task import Task
+from leanfit.methods.subset.branches import MOST_COLUMNS, Brancher
+from leanfit.methods.subset.engine import Budget
+from leanfit.methods.subset.leaders import Goal, Leaders
+from leanfit.methods.subset.subtrees import Branch, Candidates, Subtree
+from leanfit.methods.subset.swaps import swap_search
+
+# A round lasts this share of the work so far, within these nominal seconds.
+_ROUND_SHARE, _SHORTEST_ROUND, _LONGEST_ROUND = 0.15, 1e-3, 0.05
+# An executor takes over after this much work, in rounds long enough to pay for the journey.
+_REMOTE_AFTER, _REMOTE_ROUND, _REMOTE_JOBS = 0.5, 0.25, 16
+# Nominal seconds for fitting one model.
+_FIT = 6e-5
+# The most subsets worth trying one by one, where more columns than rows leave no bound.
+_MOST_BLIND = 2e9
+
+
+class LeastSquaresEngine:
+    def __init__(self, leaders: Leaders, task: Task) -> None:
+        self.leaders, self.executor = leaders, task.executor
+        self.brancher = Brancher(leaders)
+
+    def seed(self, budget: Budget) -> None:
+        swap_search(self.leaders, budget)
+
+    def hopeless(self, goal: Goal) -> bool:
+        leaders = self.leaders
+        free = leaders.problem.p - leaders.min_size
+        if not leaders.problem.wide and free <= MOST_COLUMNS:
+            return False
+        wanted = np.flatnonzero(leaders.ceilings(goal) >= 0)
+        room = int(wanted.max(initial=leaders.min_size)) - leaders.min_size
+        if free > MOST_COLUMNS:
+            return room > 1
+        return free > 1.2 * leaders.problem.n and comb(free, min(room, free // 2)) > _MOST_BLIND
+
+    def prove(self, goal: Goal, budget: Budget) -> Floats:
+        branches, subtrees, spent = [self.brancher.root()], [], 0.0
+        self.goal, self.ceilings = goal, self.leaders.ceilings(goal)
+        while (branches or subtrees) and not budget.exhausted:
+            if subtrees:
+                subtrees, work = self._round(subtrees, spent, budget)
+            else:
+                work = self._expand(branches, subtrees, budget)
+            spent += work
+            budget.spend(work)
+        floor = np.full(len(self.ceilings), min((b.floor for b in branches), default=np.inf))
+        for subtree in subtrees:
+            floor = np.minimum(floor, subtree.floor(len(floor)))
+        return floor
+
+    def _expand(self, branches: list[Branch], subtrees: list[Subtree], budget: Budget) -> float:
+        branch = branches.pop()
+        work = self.brancher.cost(branch, self.ceilings)
+        for part in self.brancher.expand(branch, self.ceilings):
+            if isinstance(part, Branch):
+                branches.append(part)
+            elif isinstance(part, Subtree):
+                subtrees.append(part)
+            else:
+                work += self._offer(part)
+        return work
+
+    def _round(
+        self, subtrees: list[Subtree], spent: float, budget: Budget
+    ) -> tuple[list[Subtree], float]:
+        remote = self.executor if spent > _REMOTE_AFTER else None
+        workers = max(_REMOTE_JOBS, thread_count()) if remote else thread_count()
+        subtrees = _divided(subtrees, workers)
+        waiting, running = subtrees[:-workers], subtrees[-workers:]
+        length = min(max(_ROUND_SHARE * spent / workers, _SHORTEST_ROUND), _LONGEST_ROUND)
+        length = min(_REMOTE_ROUND if remote else length, budget.work / len(running))
+        advance = methodcaller("advance", self.ceilings, length)
+        results = list((remote.map if remote else map_threads)(advance, running))
+        work = 0.0
+        for subtree, found, done in results:
+            work += done + self._verify(found)
+            if subtree.depth:
+                waiting += subtree.halves() if subtree.crowded else [subtree]
+        return waiting, work
+
+    def _verify(self, found: Candidates) -> float:
+        """Fit the candidates, best first, since each may spare the fitting of others."""
+        work = 0.0
+        for row in np.argsort(found.lowest, kind="stable").tolist():
+            if found.lowest[row] <= self.ceilings[found.size[row]]:
+                work += self._offer(found.members[row])
+        return work
+
+    def _offer(self, members: np.ndarray) -> float:
+        if self.leaders.offer(members):
+            self.ceilings = self.leaders.ceilings(self.goal)
+        return _FIT
+
+
+def _divided(subtrees: list[Subtree], count: int) -> list[Subtree]:
+    """Halve the deepest until there are `count` subtrees, or none has two nodes."""
+    while len(subtrees) < count:
+        *others, deepest = sorted(subtrees, key=lambda subtree: subtree.depth)
+        if deepest.depth < 2:
+            break
+        subtrees = others + deepest.halves()
+    return subtrees

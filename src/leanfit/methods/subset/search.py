@@ -1,0 +1,170 @@
+"""Best subset's policy: what to prove, with how much work, and what may then be claimed."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from leanfit.core.arrays import Bools
+from leanfit.core.path import Path, Proof
+from leanfit.core.problem import Problem
+from leanfit.core.progress import progress
+from leanfit.core.task import Task
+from leanfit.fitting.least_squares import independent_factor
+from leanfit.fitting.models import path_of_fits
+from leanfit.methods.keywords import BestSubsetKeywords
+from leanfit.methods.subset.engine import Budget, Engine
+from leanfit.methods.subset.leaders import Goal, Leaders, Model
+
+# Up to this many optional terms, fitting every model is quicker than loading compiled code.
+_FEW_TERMS = 5
+
+# The work that prove="auto" allows, in the units of Budget: for the winner, for all sizes of a
+# problem of ordinary width, and for the cheapest sizes of any other.
+_WINNER_WORK, _ALL_SIZES_WORK, _CHEAP_SIZES_WORK = 8.0, 0.5, 0.004
+_ORDINARY_WIDTH = 45
+
+# A bound this near to a deviance proves it.
+_PROVEN = 1e-9
+
+
+def best_subset(problem: Problem, keywords: BestSubsetKeywords, task: Task) -> Path:
+    seconds = np.inf if keywords.time_limit is None else keywords.time_limit / task.runs
+    deadline = time.monotonic() + seconds
+    leaders = Leaders(problem, keywords, task)
+    with progress("Searching subsets") as report:
+        search = _Search(leaders, task, deadline, report)
+        if np.count_nonzero(~problem.terms.kept) <= _FEW_TERMS:
+            search.fit_every_model()
+        else:
+            search.run(_engine(leaders, task), keywords.prove)
+    return search.path()
+
+
+def _engine(leaders: Leaders, task: Task) -> Engine:
+    if leaders.problem.family.least_squares:
+        from leanfit.methods.subset.least_squares import LeastSquaresEngine
+
+        return LeastSquaresEngine(leaders, task)
+    from leanfit.methods.subset.glm import GlmEngine
+
+    return GlmEngine(leaders, task)
+
+
+class _Search:
+    """One run. No model of size k has a deviance below `bound[k]`."""
+
+    def __init__(
+        self, leaders: Leaders, task: Task, deadline: float, report: Callable[[float], None]
+    ) -> None:
+        self.leaders, self.task = leaders, task
+        self.deadline, self.report = deadline, report
+        self.bound = np.where(leaders.sizes < leaders.min_size, np.inf, 0.0)
+
+    def fit_every_model(self) -> None:
+        leaders = self.leaders
+        terms = leaders.problem.terms
+        members = terms.kept.copy()
+        for choice in product((True, False), repeat=np.count_nonzero(~terms.kept)):
+            members[~terms.kept] = choice
+            if not leaders.parents or np.array_equal(terms.with_parents(members), members):
+                leaders.offer(members)
+        self.bound = leaders.deviance
+
+    def run(self, engine: Engine, prove: str) -> None:
+        if self.task.earlier is None:
+            engine.seed(self._budget(np.inf))
+        else:
+            self._resume(self.task.earlier)
+        self._fill_sizes()
+        every_size = self.task.by in ("cv", "press")
+        if prove == "auto":
+            self._prove_what_is_cheap(engine, every_size)
+        elif prove != "none":
+            goal = self._goal(winner=True, sizes=every_size or prove == "all")
+            self._prove(engine, goal, self._budget(np.inf))
+        missing = self._goal(winner=False, sizes=np.isinf(self.leaders.deviance))
+        if missing.sizes.any() and not engine.hopeless(missing):
+            self._prove(engine, missing, self._budget(_CHEAP_SIZES_WORK))
+        self._fill_sizes()
+
+    def _prove_what_is_cheap(self, engine: Engine, every_size: bool) -> None:
+        leaders = self.leaders
+        ordinary = leaders.problem.p - leaders.min_size <= _ORDINARY_WIDTH
+        everything = self._goal(winner=True, sizes=True)
+        if ordinary and self._prove(engine, everything, self._budget(_ALL_SIZES_WORK)):
+            return
+        needed = self._goal(winner=True, sizes=every_size)
+        if not engine.hopeless(needed):
+            self._prove(engine, needed, self._budget(_WINNER_WORK / self.task.runs**0.5))
+        if self.task.in_fold:
+            return
+        # The sizes at either end have the fewest subsets.
+        for sizes in (leaders.sizes, leaders.sizes[::-1]):
+            budget = self._budget(_CHEAP_SIZES_WORK / 2)
+            for size in sizes[~self._proven()[sizes]]:
+                goal = Goal(False, leaders.sizes == size)
+                if engine.hopeless(goal) or not self._prove(engine, goal, budget):
+                    break
+
+    def _prove(self, engine: Engine, goal: Goal, budget: Budget) -> bool:
+        """Raise the bounds, and say whether the goal was reached."""
+        floor = engine.prove(goal, budget)
+        settled = np.minimum(self.leaders.ceilings(goal), self.leaders.deviance)
+        self.bound = np.maximum(self.bound, np.minimum(floor, settled))
+        return bool(np.isinf(floor).all())
+
+    def _goal(self, winner: bool, sizes: Bools | bool) -> Goal:
+        return Goal(winner, sizes & ~self._proven())
+
+    def _budget(self, work: float) -> Budget:
+        return Budget(work, self.deadline, self.report)
+
+    def _proven(self) -> Bools:
+        deviance = self.leaders.deviance
+        return (deviance <= self.leaders.perfect) | (self.bound >= deviance * (1 - _PROVEN))
+
+    def _resume(self, earlier: Path) -> None:
+        assert earlier.members is not None and earlier.proof is not None
+        for members in earlier.members:
+            self.leaders.offer(members)
+        self.bound[earlier.proof.sizes] = earlier.proof.bound
+
+    def _fill_sizes(self) -> None:
+        """Grow a model by its earliest absent term wherever the next size has none, or all tie."""
+        leaders = self.leaders
+        terms = leaders.problem.terms
+        for size in range(leaders.min_size, leaders.max_size):
+            wanted = np.isinf(leaders.deviance[size + 1]) or leaders.deviance[size] <= leaders.perfect
+            if wanted and size in leaders.of_size:
+                members = leaders.of_size[size].members
+                for term in np.flatnonzero(~members & (terms.widths == 1))[:_FEW_TERMS]:
+                    grown = members.copy()
+                    grown[term] = True
+                    if members[list(leaders.parents.get(term, ()))].all() and leaders.offer(grown):
+                        break
+        saturated = leaders.problem.n - leaders.problem.intercept
+        if leaders.max_size == saturated:
+            first = np.argsort(~terms.kept[terms.owner], kind="stable")[: 2 * saturated]
+            members = terms.kept.copy()
+            members[terms.owner[independent_factor(leaders.problem, first)[0]]] = True
+            leaders.offer(terms.with_parents(members) if leaders.parents else members)
+
+    def path(self) -> Path:
+        leaders = self.leaders
+        sizes = sorted(leaders.of_size)
+        proven = self._proven()
+        bound = np.where(proven, leaders.deviance, self.bound)
+        possible = np.isfinite(bound)
+        return replace(
+            self._path_of([leaders.of_size[size] for size in sizes]),
+            details={"proven": proven[sizes]},
+            proof=Proof(leaders.sizes[possible], bound[possible]),
+            best_models=self._path_of(leaders.best) if leaders.top > 1 else None,
+        )
+
+    def _path_of(self, models: Sequence[Model]) -> Path:
+        members = np.array([model.members for model in models])
+        return path_of_fits(self.leaders.problem, members, [model.fit for model in models])

@@ -1,0 +1,210 @@
+"""Well-conditioned parts of the least-squares search, packed for the compiled branch and bound."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.kernels import nodes as layout
+from leanfit.kernels.branch import FOUND, WORK, Search, explore
+from leanfit.kernels.lanes import padded
+from leanfit.kernels.nodes import Nodes
+
+# Generous bounds on the relative rounding of one sum of products, and of a whole descent.
+_ROUNDING, _MARGIN = 1e-15, 1e-10
+# Nominal seconds for one of the kernel's operations, and for a call of it.
+_OPERATION, _CALL = 4e-10, 5e-5
+_LIST_LENGTH = 256
+_STACK_CELLS = 1 << 18
+KNOBS = np.array([3, 0.5, 0, 0.0, 0.0, 1, 0, 4.0])
+STATS = np.zeros(3, int)
+
+
+class Candidates(NamedTuple):
+    """Models that may lie below their ceilings. Their deviances are at least `lowest`."""
+
+    members: Bools
+    size: Ints
+    lowest: Floats
+
+
+class Branch(NamedTuple):
+    """The models that hold the `fixed` terms and some of the `free`. None fits below `floor`."""
+
+    fixed: Bools
+    free: Bools
+    floor: float
+
+
+class Reduction(NamedTuple):
+    """A branch's free columns and the target, with the fixed columns projected out."""
+
+    size: int  # of the fixed terms
+    columns: Floats  # orthonormal within each term
+    term: Ints  # of each column
+    target: Floats
+    noise: float  # how far rounding may have moved the square root of a deviance
+
+
+@dataclass(frozen=True, eq=False)
+class Subtree:
+    """Nodes that wait to be searched. Terms and sizes count from the branch that they came from."""
+
+    branch: Branch
+    size: int
+    scale: float  # the length of the target
+    noise: float
+    widths: Ints
+    links: Ints
+    blind: bool
+    nodes: Nodes
+    depth: int
+
+    @property
+    def crowded(self) -> bool:
+        return self.depth == len(self.nodes.counts)
+
+    def halves(self) -> list["Subtree"]:
+        """Alternate nodes go to each, which shares the work about evenly."""
+        return [self._with_nodes(slice(first, self.depth, 2)) for first in range(2)]
+
+    def _with_nodes(self, cut: slice) -> "Subtree":
+        nodes = Nodes(*(_aligned(array.shape, array.dtype) for array in self.nodes))
+        depth = len(self.nodes.counts[cut])
+        for ours, theirs in zip(self.nodes, nodes, strict=True):
+            theirs[:depth] = ours[cut]
+        return replace(self, nodes=nodes, depth=depth)
+
+    def floor(self, count: int) -> Floats:
+        """A lower bound on what is left, for each of `count` sizes from 0."""
+        nodes, floor = self.nodes, np.full(count, np.inf)
+        counts, sizes = nodes.counts[: self.depth], np.arange(count - self.size)
+        least = counts[:, layout.SIZE, None]
+        within = (least <= sizes) & (sizes <= least + counts[:, layout.FREE, None])
+        lowest = np.where(within, nodes.floor[: self.depth, : len(sizes)], np.inf).min(axis=0)
+        floor[self.size :] = np.maximum(self._deviance(lowest), self.branch.floor)
+        return floor
+
+    def _deviance(self, rss: Floats) -> Floats:
+        length = np.sqrt(np.maximum(rss, 0) / (1 + _MARGIN)) * self.scale
+        return np.maximum(length - self.noise, 0) ** 2
+
+    def _rss(self, deviance: Floats) -> Floats:
+        length = (np.sqrt(np.maximum(deviance, 0)) + self.noise) / self.scale
+        # No model is worse than the fixed terms alone, whose RSS is 1.
+        return np.where(deviance < 0, -1.0, np.minimum(length**2 * (1 + _MARGIN), 2.0))
+
+    def advance(self, ceilings: Floats, work: float) -> tuple["Subtree", Candidates, float]:
+        """Search for about this much work. Return what is left, what was found, and the work."""
+        terms, width = len(self.widths), self.nodes.term.shape[1]
+        length = _LIST_LENGTH + 2 * width
+        search = Search(
+            ceilings=np.append(self._rss(ceilings[self.size :]), [-1.0, -1.0]),
+            widths=self.widths,
+            links=self.links,
+            grouped=bool((self.widths > 1).any()),
+            blind=self.blind,
+            found=np.empty((length, terms), dtype=bool),
+            found_rss=np.empty(length),
+            found_size=np.empty(length, dtype=np.int64),
+            tally=np.zeros(3, dtype=np.int64),
+            verdicts=np.zeros(terms + 2, dtype=np.int64),
+            scratch=_aligned((4, width), float),
+            spare=_aligned((width, width), float),
+            knobs=KNOBS,
+        )
+        sizes = np.empty(len(search.ceilings) + 1, dtype=np.int64)
+        depth = explore(self.nodes, self.depth, search, sizes, int(work / _OPERATION) + 1)
+        STATS[:] += search.tally
+        count = search.tally[FOUND]
+        members = np.tile(self.branch.fixed, (count, 1))
+        members[:, self.branch.free] = search.found[:count]
+        size, lowest = self.size + search.found_size[:count], search.found_rss[:count]
+        found = Candidates(members, size, self._deviance(lowest))
+        return replace(self, depth=depth), found, _CALL + search.tally[WORK] * _OPERATION
+
+
+def subtree_of(
+    branch: Branch, reduction: Reduction, links: Ints, inverse_root: Floats | None, sizes: int
+) -> Subtree:
+    """The subtree of a branch, for `sizes` sizes from 0.
+
+    `inverse_root` is the inverse of the columns' triangular factor, which is then what
+    `reduction` holds. Without it the search is blind.
+    """
+    columns, free = reduction.columns, len(reduction.term)
+    scale = float(np.linalg.norm(reduction.target)) or 1.0
+    target, shift = reduction.target / scale, _ROUNDING * (free + 8)
+    term = (np.cumsum(branch.free) - 1)[reduction.term]
+    widths = np.bincount(term)
+    nodes = _empty_nodes(free, len(widths), sizes - reduction.size + 2)
+    nodes.term[0, :free] = term
+    nodes.counts[0] = free, 0, free
+    nodes.floor[0] = np.where(_reachable(widths, nodes.floor.shape[1]), 0.0, np.inf)
+    nodes.gram[0, :free, :free] = columns.T @ columns - shift * np.eye(free)
+    nodes.vectors[0, layout.CROSS, :free] = target @ columns
+    nodes.values[0, layout.NONE_IN] = target @ target - shift
+    noise = reduction.noise
+    if inverse_root is None:
+        np.fill_diagonal(nodes.inverse[0], 1.0)
+    else:
+        inverse = inverse_root @ inverse_root.T
+        np.fill_diagonal(inverse, inverse.diagonal() * (1 + shift))
+        nodes.inverse[0, :free, :free] = inverse
+        nodes.vectors[0, [layout.COEF, layout.REST], :free] = inverse_root @ target[:free]
+        nodes.vectors[0, layout.WEIGHT, :free] = _dominating_diagonal(inverse)
+        nodes.values[0, layout.ALL_IN] = target[free:] @ target[free:]
+        noise += (noise + shift * scale) * np.sqrt(np.trace(inverse) / free)
+    blind = inverse_root is None
+    return Subtree(branch, reduction.size, scale, noise, widths, links, blind, nodes, depth=1)
+
+
+def _empty_nodes(free: int, terms: int, sizes: int) -> Nodes:
+    width = padded(free)
+    capacity = min(max(4, _STACK_CELLS // width**2), terms + 2, sizes + 1)
+    nodes = Nodes(
+        inverse=_aligned((capacity, width, width), float),
+        gram=_aligned((capacity, width, width), float),
+        vectors=_aligned((capacity, 5, width), float),
+        term=np.empty((capacity, width), dtype=np.int64),
+        counts=np.empty((capacity, 3), dtype=np.int64),
+        values=np.empty((capacity, 3)),
+        fixed=np.empty((capacity, terms), dtype=bool),
+        floor=np.empty((capacity, sizes)),
+    )
+    for array in nodes:
+        array[0] = 0
+    return nodes
+
+
+def _aligned(shape: tuple[int, ...], dtype: "np.typing.DTypeLike") -> np.ndarray:
+    """An empty array that starts on a cache line, as its padded rows then all do."""
+    length = np.dtype(dtype).itemsize * int(np.prod(shape))
+    raw = np.empty(length + 64, dtype=np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + length].view(dtype).reshape(shape)
+
+
+def _reachable(widths: Ints, count: int) -> list[bool]:
+    """Which of the sizes below `count` are sums of some of the widths."""
+    sums = 1
+    for width in widths.tolist():
+        sums |= sums << width
+    return [bool(sums >> size & 1) for size in range(count)]
+
+
+def _dominating_diagonal(matrix: Floats) -> Floats:
+    """A small diagonal that exceeds a positive definite matrix."""
+    weight = matrix.diagonal().copy()
+    for _ in range(BALANCE[0]):
+        # Columns that load on the leading eigenvectors get more weight, so the rest need less.
+        power = matrix / np.sqrt(np.outer(weight, weight))
+        for _ in range(BALANCE[1]):
+            power = power @ power
+        weight *= np.einsum("ij,ij->i", power, power) ** (BALANCE[2] / 2 ** (BALANCE[1] + 1))
+    largest = np.linalg.eigvalsh(matrix / np.sqrt(np.outer(weight, weight)))[-1]
+    return weight * largest * (1 + 1e-6)
+
+
+BALANCE = [3, 2, 1.0]

@@ -1,0 +1,145 @@
+"""The swap search: good least-squares models of every size, at any width, without proof."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.runtime import product
+from leanfit.kernels.swaps import Records, Tableau, improve
+from leanfit.methods.subset.engine import Budget
+from leanfit.methods.subset.leaders import Leaders
+
+# With more columns than this, moves are scored among a working set, which is renewed in rounds.
+_NARROW = 300
+_ROUNDS = 8
+# Columns that enter the working set in a round, and the most sizes that nominate them.
+_NEWCOMERS, _NOMINATING_SIZES = 120, 16
+# Multiplications between two looks at the clock.
+_SLICE = 2e8
+
+
+def swap_search(leaders: Leaders, budget: Budget) -> None:
+    """Offer the best models that moves lead to from the present leaders."""
+    problem = leaders.problem
+    models = {size: model.members for size, model in leaders.of_size.items()}
+    if problem.p <= max(_NARROW, 2 * leaders.max_size):
+        working = _WorkingSet(leaders, np.ones(len(problem.terms), dtype=bool))
+        records = working.search(models, budget, backward=True)
+    else:
+        working, records = _search_in_rounds(leaders, models, budget)
+    for members in working.models(records).values():
+        leaders.offer(members)
+        if leaders.max_size > _NARROW and budget.exhausted:
+            break
+
+
+def _search_in_rounds(
+    leaders: Leaders, models: dict[int, Bools], budget: Budget
+) -> tuple["_WorkingSet", Records]:
+    problem = leaders.problem
+    residuals, reached = problem.root[None, :, -1], np.inf
+    for _ in range(_ROUNDS):
+        chosen = np.any(list(models.values()), axis=0)
+        chosen[_nominees(leaders, residuals, chosen)] = True
+        if leaders.parents:
+            chosen = problem.terms.with_parents(chosen)
+        working = _WorkingSet(leaders, chosen)
+        records = working.search(models, budget, backward=False)
+        models = working.models(records)
+        rss = np.where(np.isfinite(records.rss), records.rss, 1.0).sum()
+        if rss > reached * (1 - 1e-9) or budget.exhausted:
+            break
+        sizes = np.array(list(models))
+        sizes = sizes[np.unique(np.linspace(0, len(sizes) - 1, _NOMINATING_SIZES).astype(int))]
+        residuals, reached = working.residuals(records.coef[sizes]), rss
+    return working, records
+
+
+def _nominees(leaders: Leaders, residuals: Floats, chosen: Bools) -> Ints:
+    """The further terms that correlate most with each row of residuals."""
+    problem, terms = leaders.problem, leaders.problem.terms
+    scores = product(residuals, problem.root)[:, :-1]
+    scores *= _reciprocal(problem.norms[:-1])
+    scores *= scores
+    if len(terms) < problem.p:
+        scores = np.add.reduceat(scores, terms.starts[:-1], axis=1) / np.sqrt(terms.widths)
+    scores[:, chosen] = -1
+    wanted = min(max(_NEWCOMERS, leaders.max_size), len(terms) - 1)
+    best = np.argpartition(scores, -wanted, axis=1)[:, -wanted:]
+    order = np.argsort(-np.take_along_axis(scores, best, axis=1), axis=1)
+    by_turns = np.take_along_axis(best, order, axis=1).T.ravel()
+    return by_turns[np.sort(np.unique(by_turns, return_index=True)[1])][:wanted]
+
+
+def _reciprocal(norms: Floats) -> Floats:
+    return np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
+
+
+class _WorkingSet:
+    """Some terms, with all their parents, among which every move is scored exactly."""
+
+    def __init__(self, leaders: Leaders, chosen: Bools) -> None:
+        problem = leaders.problem
+        self.leaders, self.chosen = leaders, chosen
+        columns = np.append(problem.terms.columns(chosen), problem.p)
+        self.design = problem.root[:, columns] * _reciprocal(problem.norms[columns])
+        self.gram = self.design.T @ self.design
+        self.starts = np.append(0, np.cumsum(problem.terms.widths[chosen]))
+        position = np.cumsum(chosen) - 1
+        links = [(t, u) for t, parents in leaders.parents.items() if chosen[t] for u in parents]
+        self.links = position[np.array(links, dtype=np.int64).reshape(-1, 2)]
+
+    def search(self, models: dict[int, Bools], budget: Budget, backward: bool) -> Records:
+        """The better, at each size, of what is reached from these models and from the full one."""
+        leaders, width = self.leaders, len(self.gram) - 1
+        starts = ((size, members[self.chosen]) for size, members in models.items())
+        # A step beyond the largest size lets that size, too, be reached from above.
+        records = self._improved(starts, min(width, leaders.max_size + 2), budget)
+        if backward and not leaders.problem.wide and not budget.exhausted:
+            other = self._improved([(width, np.ones(len(self.starts) - 1, bool))], width, budget)
+            better = np.flatnonzero(other.rss[: len(records.rss)] < records.rss - 1e-12)
+            for ours, theirs in zip(records, other, strict=True):
+                ours[better] = theirs[better]
+        return records
+
+    def models(self, records: Records) -> dict[int, Bools]:
+        """The recorded models by size, as marks on all of the problem's terms."""
+        sizes = np.flatnonzero(np.isfinite(records.rss[: self.leaders.max_size + 1]))
+        members = np.zeros((len(sizes), len(self.chosen)), dtype=bool)
+        members[:, self.chosen] = records.members[sizes]
+        return dict(zip(sizes.tolist(), members, strict=True))
+
+    def residuals(self, coef: Floats) -> Floats:
+        return self.design[:, -1] - coef @ self.design[:, :-1].T
+
+    def _improved(self, starts: Iterable[tuple[int, Bools]], most: int, budget: Budget) -> Records:
+        width, count = len(self.gram) - 1, len(self.starts) - 1
+        records = Records(
+            rss=np.full(most + 1, np.inf),
+            members=np.zeros((most + 1, count), dtype=bool),
+            coef=np.zeros((most + 1, width)),
+            fresh=np.zeros(most + 1, dtype=bool),
+        )
+        for size, members in starts:
+            records.members[size], records.fresh[size] = members, True
+        tableau = Tableau(
+            matrix=self.gram.copy(),
+            swept=np.zeros(width, dtype=bool),
+            members=np.zeros(count, dtype=bool),
+            starts=self.starts,
+            kept=self.leaders.problem.terms.kept[self.chosen],
+            links=self.links,
+            movable=np.empty(count, dtype=bool),
+            small=np.empty_like(self.gram),
+            picked=np.empty(width + 1, dtype=np.int64),
+        )
+        # Rounding could in theory keep records fresh for ever; no real search comes near this.
+        sweeps_left = 200 * (width + 1)
+        sweeps = int(min(sweeps_left, 1 + _SLICE / self.gram.size))
+        while records.fresh.any() and sweeps_left > 0:
+            improve(tableau, records, sweeps)
+            sweeps_left -= sweeps
+            if budget.exhausted:
+                break
+        return records
