@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from correlated import SETTINGS, sample, shapes
 from hypothesis import given
-from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
@@ -16,15 +16,6 @@ import leanfit as lf
 
 R_ANSWERS = json.loads((Path(__file__).parent / "reference" / "pls.json").read_text())
 both = pytest.mark.parametrize("method", [lf.pcr, lf.pls])
-shapes = pytest.mark.parametrize("shape", [(60, 7), (14, 40)])
-seeds = st.integers(0, 10_000)
-
-
-def sample(shape, seed=0):
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=shape) + rng.normal(size=(shape[0], 1))
-    y = x @ rng.normal(size=shape[1]) / np.sqrt(shape[1]) + rng.normal(size=shape[0])
-    return x * rng.uniform(0.5, 3, shape[1]) + rng.normal(size=shape[1]), y
 
 
 def fitted(fit, x):
@@ -107,14 +98,7 @@ def test_pls_components_are_scikit_learns(shape):
 
 
 @both
-@given(
-    shape=st.sampled_from([(30, 6), (12, 11), (12, 12), (12, 30)]),
-    seed=seeds,
-    kept=st.integers(0, 2),
-    weighted=st.booleans(),
-    intercept=st.booleans(),
-    standardize=st.booleans(),
-)
+@given(**SETTINGS)
 def test_matches_the_definition(method, shape, seed, kept, weighted, intercept, standardize):
     x, y = sample(shape, seed)
     rng = np.random.default_rng(seed + 1)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from correlated import SETTINGS, sample, shapes
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -12,15 +13,6 @@ from sklearn.preprocessing import StandardScaler
 from tables import hitters, table
 
 import leanfit as lf
-
-shapes = pytest.mark.parametrize("shape", [(60, 7), (14, 40)])
-
-
-def sample(shape, seed=0):
-    rng = np.random.default_rng(seed)
-    x = rng.normal(size=shape) + rng.normal(size=(shape[0], 1))
-    y = x @ rng.normal(size=shape[1]) / np.sqrt(shape[1]) + rng.normal(size=shape[0])
-    return x * rng.uniform(0.5, 3, shape[1]) + rng.normal(size=shape[1]), y
 
 
 def with_ones(x):
@@ -38,15 +30,7 @@ def by_normal_equations(x, y, weights, diagonal):
     return solve(weights) @ y, np.trace(x @ solve(weights)), weights @ np.square(left_out)
 
 
-@given(
-    shape=st.sampled_from([(30, 6), (12, 11), (12, 12), (12, 30)]),
-    seed=st.integers(0, 10_000),
-    kept=st.integers(0, 2),
-    weighted=st.booleans(),
-    intercept=st.booleans(),
-    standardize=st.booleans(),
-    dependent=st.booleans(),
-)
+@given(dependent=st.booleans(), **SETTINGS)
 def test_matches_the_normal_equations(
     shape, seed, kept, weighted, intercept, standardize, dependent
 ):
