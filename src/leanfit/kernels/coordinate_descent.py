@@ -1,0 +1,113 @@
+"""Coordinate descent on a penalised quadratic whose Hessian, Z Z', is too large to form.
+
+Z is sparse, with one row for each coordinate. Invariant: `moved` is Z' (coef - anchor) over all
+coordinates but the first, the intercept, which is always at its best given the others. That centres
+the columns without filling them.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from leanfit.kernels.gram_schmidt import dot, inner_kernel, vector_kernel
+from leanfit.kernels.penalty import Penalty, group_norm, penalty_value
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from leanfit.core.arrays import Floats
+
+
+class Descent(NamedTuple):
+    # Z by rows. Unsigned positions spare every access a test for a negative one.
+    starts: NDArray[np.uint64]
+    places: NDArray[np.uint32]
+    values: Floats
+    overlap: Floats  # of each row with the first
+    curvature: Floats  # along each coordinate, the intercept following
+    anchor: Floats
+    anchor_slope: Floats
+    coef: Floats
+    moved: Floats
+    slope: Floats  # as each coordinate last saw it
+
+
+@vector_kernel
+def weigh(d: Descent, roots: Floats) -> None:
+    """Multiply Z's columns by `roots`, and fill in `overlap` and `curvature`."""
+    unit = d.values[0] if d.starts[1] > 0 else 0.0
+    for j in range(len(d.coef)):
+        overlap, square = 0.0, 0.0
+        for k in range(d.starts[j], d.starts[j + 1]):
+            d.values[k] *= roots[d.places[k]]
+            overlap += d.values[k] * roots[d.places[k]]
+            square += d.values[k] ** 2
+        d.overlap[j] = unit * overlap
+        d.curvature[j] = max(square - d.overlap[j] * _following(d, j), 1e-13 * square)
+
+
+@vector_kernel
+def restart(d: Descent, penalty: Penalty, level: float) -> float:
+    """Restore the invariant after `coef` was changed, and return the objective up to a constant."""
+    for i in range(len(d.moved)):
+        d.moved[i] = 0.0
+    linear, pushed = 0.0, 0.0
+    d.coef[0] = d.anchor[0]
+    for j in range(1, len(d.coef)):
+        step = d.coef[j] - d.anchor[j]
+        if step != 0:
+            _move(d, j, step)
+            linear += step * d.anchor_slope[j]
+            pushed += step * d.overlap[j]
+    shift = (d.anchor_slope[0] - pushed) / d.overlap[0] if d.overlap[0] > 0 else 0.0
+    d.coef[0] = d.anchor[0] + shift
+    quadratic = (dot(d.moved, d.moved) - shift**2 * d.overlap[0]) / 2
+    return quadratic - linear + penalty_value(penalty, level, d.coef)
+
+
+@vector_kernel
+def sweep(d: Descent, penalty: Penalty, level: float, everything: bool, stride: float) -> None:
+    """Update each group in turn: all of them, or only the nonzero ones.
+
+    The trace of a larger group's block bounds its curvature, so its step too goes downhill. A lone
+    column's step is `stride` times as long, under 2, unless that takes it across zero.
+    """
+    for group in range(1, len(penalty.l1)):
+        if not everything and group_norm(penalty, group, d.coef) == 0:
+            continue
+        first, last = np.uint64(penalty.starts[group]), np.uint64(penalty.starts[group + 1])
+        curvature, length = 0.0, 0.0
+        for j in range(first, last):
+            curvature += d.curvature[j]
+        for j in range(first, last):
+            slope = d.anchor_slope[j] - (d.coef[0] - d.anchor[0]) * d.overlap[j]
+            for k in range(d.starts[j], d.starts[j + np.uint64(1)]):
+                slope -= d.values[k] * d.moved[d.places[k]]
+            d.slope[j] = slope
+            length += (slope + curvature * d.coef[j]) ** 2
+        l1, gain = level * penalty.l1[group], 0.0
+        if length > l1**2 and curvature > 0:
+            gain = (1 - l1 / np.sqrt(length)) / (curvature + level * penalty.l2[group])
+        for j in range(first, last):
+            value = gain * (d.slope[j] + curvature * d.coef[j])
+            further = d.coef[j] + stride * (value - d.coef[j])
+            if last - first == 1 and further * value > 0:
+                value = further
+            if value != d.coef[j]:
+                _move(d, j, value - d.coef[j])
+                d.coef[0] -= (value - d.coef[j]) * _following(d, j)
+                d.coef[j] = value
+
+
+@inner_kernel
+def _following(d: Descent, j: int) -> float:
+    """How far the intercept falls as coefficient j rises."""
+    return d.overlap[j] / d.overlap[0] if d.overlap[0] > 0 else 0.0
+
+
+@inner_kernel
+def _move(d: Descent, j: int, step: float) -> None:
+    for k in range(d.starts[j], d.starts[np.uint64(j) + np.uint64(1)]):
+        d.moved[d.places[k]] += step * d.values[k]

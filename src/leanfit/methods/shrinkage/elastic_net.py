@@ -1,0 +1,134 @@
+"""The lasso and the elastic net, and ridge where it has no closed form."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from leanfit.core.arrays import Floats, Ints
+from leanfit.core.block import Block
+from leanfit.core.errors import LeanfitWarning, listing
+from leanfit.core.path import Path, linear_predictors
+from leanfit.core.problem import Problem
+from leanfit.core.task import Task
+from leanfit.core.tolerances import SAFE_CONDITION
+from leanfit.fitting.fit import Fit
+from leanfit.fitting.models import fit_model
+from leanfit.methods.keywords import ElasticNetKeywords, PenaltyKeywords
+from leanfit.methods.shrinkage.follow import Solutions
+from leanfit.methods.shrinkage.freedom import degrees_of_freedom
+from leanfit.methods.shrinkage.grid import grid_fields, penalty_grid
+from leanfit.methods.shrinkage.relax import BLENDS, relaxed
+from leanfit.methods.shrinkage.ridge import ridge
+from leanfit.methods.shrinkage.row_space import RowSpace
+from leanfit.methods.shrinkage.scaling import scaling_of
+from leanfit.methods.shrinkage.solver import Solver
+from leanfit.methods.shrinkage.spread import is_sparse, is_summarised
+
+
+def lasso(problem: Problem, keywords: PenaltyKeywords, task: Task) -> Path:
+    return penalised_path(problem, keywords, task, l1_ratio=1.0, grouped=True)
+
+
+def elastic_net(problem: Problem, keywords: ElasticNetKeywords, task: Task) -> Path:
+    if keywords.l1_ratio == 0:
+        return ridge(problem, replace(keywords, grouped=keywords.grouped is not False), task)
+    return penalised_path(problem, keywords, task, keywords.l1_ratio, grouped=True)
+
+
+def penalised_path(
+    problem: Problem, keywords: PenaltyKeywords, task: Task, l1_ratio: float, grouped: bool
+) -> Path:
+    """`grouped` is the method's default, which the keyword overrides."""
+    scaling, is_dense = scaling_of(problem, keywords, grouped), not is_sparse(problem)
+    turns = l1_ratio == 0 and is_dense and not is_summarised(problem)
+    turned = RowSpace(problem, scaling) if turns else None
+    posed = (turned.problem, turned.scaling) if turned else (problem, scaling)
+    solver = Solver(*posed, l1_ratio, keywords.tol)
+    penalties = penalty_grid(keywords, partial(solver.span, scaling.curvatures))
+    # No penalty at all is left to the ordinary fit, which is sound at any conditioning.
+    path = _solved(solver, penalties[penalties > 0] if is_dense else penalties, keywords, task)
+    if turned:
+        coef = _spread(path, np.arange(turned.problem.p))
+        coef, intercept = turned.in_data_units(coef, path.intercept)
+        size = np.count_nonzero(coef, axis=1)
+        path = replace(
+            path, columns=np.arange(problem.p), coef=coef, intercept=intercept, size=size
+        )
+    details = {"blend": np.tile(BLENDS, len(penalties))} if keywords.relax else {}
+    if lacking := len(details.get("blend", penalties)) - len(path):
+        full = fit_model(problem, np.arange(problem.p))
+        path = _with_separation(problem, _with_fit(path, full, lacking), full)
+    elif scaling.free.any() and not (task.in_fold or problem.family.least_squares):
+        path = _with_separation(problem, path, fit_model(problem, np.flatnonzero(scaling.free)))
+    return replace(path, **grid_fields(keywords, penalties, **details))
+
+
+def _solved(solver: Solver, penalties: Floats, keywords: PenaltyKeywords, task: Task) -> Path:
+    solutions = solver.solve(penalties)
+    df = np.full(len(penalties), np.nan) if task.in_fold else degrees_of_freedom(solver, solutions)
+    if keywords.relax:
+        solutions, df = relaxed(solver, solutions, df)
+    problem, (columns, coef, intercept) = solver.problem, solver.in_data_units(solutions)
+    deviance = 2 * problem.weight * solutions.loss
+    close = solutions.loss * SAFE_CONDITION < solver.null_loss
+    if problem.family.least_squares and close.any() and not task.in_fold:
+        # A nearly perfect fit cancels in the Gram matrix.
+        squares = partial(_residual_squares, columns, intercept[close], coef[close])
+        deviance[close] = sum(problem.rows.map(squares))
+    size = np.count_nonzero(solutions.coef[:, 1:], axis=1)
+    notes = _unconverged(solutions, solver.null_loss, keywords.tol, task)
+    return Path(columns, coef, intercept, deviance, size, df, notes=notes)
+
+
+def _residual_squares(columns: Ints, intercept: Floats, coef: Floats, block: Block) -> Floats:
+    eta = linear_predictors(block.with_columns(columns), intercept, coef)
+    return (block.y - eta) ** 2 @ block.weights_or_ones
+
+
+def _unconverged(solutions: Solutions, null_loss: float, tol: float, task: Task) -> tuple[str, ...]:
+    """Warn of fits whose gap is above `tol`, and give the same words for the summary."""
+    failed = ~(solutions.gap <= tol * null_loss)
+    if not failed.any():
+        return ()
+    message = (
+        f"{failed.sum()} of {len(failed)} fits{' in a fold' * task.in_fold} did not converge, from "
+        f"penalty {solutions.level[failed][0]:.3g} down: the duality gap stopped at up to "
+        f"{solutions.gap.max() / null_loss:.1e}, above tol={tol:g}. Raise tol or the penalty."
+    )
+    warnings.warn(message, LeanfitWarning, stacklevel=2)
+    return (message,)
+
+
+def _spread(path: Path, columns: Ints) -> Floats:
+    """The path's coefficients for these ascending columns, which include its own."""
+    coef = np.zeros((len(path), len(columns)))
+    coef[:, np.searchsorted(columns, path.columns)] = path.coef
+    return coef
+
+
+def _with_fit(path: Path, fit: Fit, count: int) -> Path:
+    """The path with `count` further rows that hold this fit."""
+    assert path.df is not None
+    columns = np.union1d(path.columns, fit.columns)
+    coef = np.zeros((count, len(columns)))
+    coef[:, np.searchsorted(columns, fit.columns)] = fit.coef
+    return replace(
+        path,
+        columns=columns,
+        coef=np.vstack([_spread(path, columns), coef]),
+        intercept=np.append(path.intercept, [fit.intercept] * count),
+        deviance=np.append(path.deviance, [fit.deviance] * count),
+        size=np.append(path.size, [len(fit.columns)] * count),
+        df=np.append(path.df, [len(fit.columns)] * count),
+    )
+
+
+def _with_separation(problem: Problem, path: Path, unpenalised: Fit) -> Path:
+    if not unpenalised.separated:
+        return path
+    terms = problem.terms
+    names = dict.fromkeys(terms.names[term] for term in terms.owner[list(unpenalised.separated)])
+    note = f"Separation by {listing(names)}: without a penalty there is no finite estimate."
+    return replace(path, notes=(*path.notes, note))

@@ -1,0 +1,68 @@
+"""Following the solution as the penalty falls, on a fixed set of columns."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from leanfit.core.arrays import Floats, Ints
+from leanfit.methods.shrinkage.newton import minimised
+from leanfit.methods.shrinkage.objective import Objective
+
+
+class Solutions(NamedTuple):
+    """One row for each level. Coordinates other than `columns` are zero."""
+
+    columns: Ints
+    level: Floats
+    coef: Floats
+    loss: Floats
+    gap: Floats
+
+    def rows(self, rows: slice | Ints) -> "Solutions":
+        return Solutions(self.columns, *[values[rows] for values in self[1:]])
+
+    def on(self, columns: Ints) -> "Solutions":
+        """The same solutions over these ascending columns, less whatever lies outside them."""
+        if np.array_equal(columns, self.columns):
+            return self
+        places = np.minimum(np.searchsorted(columns, self.columns), len(columns) - 1)
+        shared = columns[places] == self.columns
+        coef = np.zeros((len(self.level), len(columns)))
+        coef[:, places[shared]] = self.coef[:, shared]
+        return self._replace(columns=columns, coef=coef)
+
+
+def joined(parts: list[Solutions]) -> Solutions:
+    """The rows of solutions over the same columns."""
+    return Solutions(parts[0].columns, *map(np.concatenate, list(zip(*parts, strict=True))[1:]))
+
+
+def follow(objective: Objective, levels: Floats, known: Solutions) -> Iterator[Solutions]:
+    """Solutions for runs of the levels, in order. `known` ends with the nearest to the first."""
+    while len(levels):
+        count = _batch_length(objective, known.coef[-1])
+        batch, levels = levels[:count], levels[count:]
+        points = minimised(objective, batch, _predicted(known, batch))
+        found = Solutions(known.columns, batch, points.coef, points.loss, points.gap)
+        known = joined([known.rows(slice(-1, None)), found])
+        yield found
+
+
+def _batch_length(objective: Objective, coef: Floats) -> int:
+    if objective.loss.family.least_squares:
+        # As many as keep one compiled call short.
+        return max(8, 50_000_000 // len(coef) ** 2)
+    # The more rows there are to a coefficient, the less the Hessian changes along the path.
+    return int(np.clip(objective.loss.n // (2 * np.count_nonzero(coef) + 2), 6, 12))
+
+
+def _predicted(known: Solutions, levels: Floats) -> Floats:
+    """Continue the line through the last two solutions, stopping each coefficient at zero."""
+    last = known.coef[-1]
+    if len(known.level) < 2 or known.level[-2] <= known.level[-1]:
+        return np.tile(last, (len(levels), 1))
+    ahead = (known.level[-1] - levels) / (known.level[-2] - known.level[-1])
+    coef = last + np.minimum(ahead, 2 * len(levels))[:, None] * (last - known.coef[-2])
+    coef[:, 1:] *= coef[:, 1:] * last[1:] > 0
+    return coef

@@ -1,0 +1,97 @@
+"""Effective degrees of freedom: the trace of H (H + C)^-1 over the nonzero coefficients.
+
+H is the Hessian of the loss and C that of the penalty. For the plain lasso C is zero, and the trace
+is the number of coefficients.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, cg
+
+from leanfit.core.arrays import Floats, Ints
+from leanfit.core.runtime import checkpoint, map_threads, slices
+from leanfit.kernels.penalty import Penalty
+from leanfit.methods.shrinkage.follow import Solutions
+from leanfit.methods.shrinkage.losses import ColumnLoss
+from leanfit.methods.shrinkage.objective import Objective, by_column, group_norms, restricted
+from leanfit.methods.shrinkage.solver import Solver
+
+# With more coefficients than this, the trace is estimated from random vectors.
+_MOST_EXACT = 1500
+_PROBES = 4
+# Where a Hessian takes more multiplications than this, a run of neighbouring fits shares one.
+_CHEAP_HESSIAN = 1e7
+_RUN_LENGTH = 8
+
+
+def degrees_of_freedom(solver: Solver, solutions: Solutions) -> Floats:
+    """Of each solution, the intercept aside."""
+    sizes = np.count_nonzero(solutions.coef[:, 1:], axis=1).astype(float)
+    if solver.l1_ratio == 1 and not solver.scaling.rotations:
+        return sizes
+    objective, columns = solver.objective_on(solutions.columns)
+    solutions, loss = solutions.on(columns), objective.loss
+    large = (sizes > _MOST_EXACT) & isinstance(loss, ColumnLoss)
+    exact, df = np.flatnonzero(~large), np.zeros(len(sizes))
+    is_cheap = loss.n * len(columns) ** 2 < _CHEAP_HESSIAN
+    length = 1 if is_cheap and not loss.family.least_squares else _RUN_LENGTH
+    if len(exact):
+        runs = [solutions.rows(exact[cut]) for cut in slices(len(exact), -(-len(exact) // length))]
+        mapper = map if is_cheap else map_threads
+        df[exact] = np.concatenate(list(mapper(lambda run: _traces(objective, run), runs)))
+    if isinstance(loss, ColumnLoss) and large.any():
+        rows = np.flatnonzero(large)
+        knots = np.unique(np.append(rows[::_RUN_LENGTH], rows[-1]))
+        traces = map_threads(lambda row: _estimate(objective.penalty, loss, solutions, row), knots)
+        df[rows] = sizes[rows] * np.exp(np.interp(rows, knots, np.log(traces / sizes[knots])))
+    return np.clip(df - solver.problem.intercept, 0, sizes)
+
+
+def _traces(objective: Objective, run: Solutions) -> Floats:
+    checkpoint()
+    used = (group_norms(objective.penalty, run.coef) > 0).any(axis=0)
+    used[0] = True
+    penalty, columns = restricted(objective.penalty, used)
+    hessian = objective.loss.hessian(run.coef[len(run.coef) // 2], columns)
+    traces = np.zeros(len(run.level))
+    for row, (level, coef) in enumerate(zip(run.level, run.coef[:, columns], strict=True)):
+        active = _active(coef)
+        own = hessian.take(active, axis=0).take(active, axis=1)
+        matrix = own + _penalty_hessian(penalty, level, coef, active)
+        # A dependent or empty direction then adds nothing to the trace.
+        matrix.flat[:: len(active) + 1] += 1e-11 * own.diagonal() + 1e-100
+        inverse = lapack.dpotri(lapack.dpotrf(matrix.T, overwrite_a=True)[0], overwrite_c=True)[0]
+        traces[row] = 2 * np.vdot(inverse.T, own) - inverse.diagonal() @ own.diagonal()
+    return traces
+
+
+def _active(coef: Floats) -> Ints:
+    marks = coef != 0
+    marks[0] = True
+    return marks.nonzero()[0]
+
+
+def _penalty_hessian(penalty: Penalty, level: float, coef: Floats, active: Ints) -> Floats:
+    matrix = np.diag(by_column(penalty, penalty.l2)[active])
+    if len(penalty.l1) < len(coef):
+        owner = by_column(penalty, np.arange(len(penalty.l1)))[active]
+        sizes = np.maximum(group_norms(penalty, coef)[owner], 1e-100)
+        unit = coef[active] / sizes
+        across = np.eye(len(active)) - np.outer(unit, unit) * (owner == owner[:, None])
+        matrix += (penalty.l1[owner] / sizes)[:, None] * across
+    return level * matrix
+
+
+def _estimate(penalty: Penalty, loss: ColumnLoss, solutions: Solutions, row: int) -> float:
+    """The trace from random signs. A group's bend is spread evenly over its columns."""
+    coef, active = solutions.coef[row], _active(solutions.coef[row])
+    sizes, widths = np.maximum(group_norms(penalty, coef), 1e-100), np.diff(penalty.starts)
+    bends = by_column(penalty, penalty.l2 + penalty.l1 / sizes * (1 - 1 / widths))
+    ridge, z, weights = solutions.level[row] * bends[active], loss.z[active], loss.row_weights(coef)
+    shape = (len(active), len(active))
+    matrix = LinearOperator(shape, lambda v: z @ (weights * (v @ z)) + ridge * v, dtype=float)
+    diagonal = z**2 @ weights + ridge + 1e-100
+    guess = LinearOperator(shape, lambda v: v / diagonal, dtype=float)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, len(weights)))
+    probes = (signs * np.sqrt(weights)) @ z.T
+    return float(np.mean([v @ cg(matrix, v, rtol=1e-3, maxiter=500, M=guess)[0] for v in probes]))

@@ -1,0 +1,211 @@
+"""The loss, deviance / 2n, in the solver's coordinates: the intercept, then the scaled columns.
+
+Without an intercept the first coordinate stays, as a column of zeros. For least squares the null
+model's intercept is taken out of the response beforehand.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from leanfit.core.arrays import Floats, Ints
+from leanfit.core.block import Block
+from leanfit.core.family import Family
+from leanfit.core.problem import Problem
+from leanfit.core.runtime import map_threads, slices
+from leanfit.methods.shrinkage.scaling import Scaling
+
+Result = TypeVar("Result")
+
+# Keeps the curvature positive where a mean has been rounded to the edge of its range.
+_LEAST_VARIANCE = 1e-16
+# A mean this many deviations from 0 is subtracted before products, not after.
+_FAR = 1e3
+_PIECE_CELLS = 1 << 18
+
+
+class Values(NamedTuple):
+    """The loss at several sets of coefficients, one to a row."""
+
+    slope: Floats  # minus the gradient
+    loss: Floats
+    pearson: Floats
+    variance: Floats
+
+
+class Loss(ABC):
+    family: Family
+    n: int
+
+    @abstractmethod
+    def values(self, coef: Floats) -> Values: ...
+
+    @abstractmethod
+    def hessian(self, coef: Floats, columns: Ints) -> Floats:
+        """On these coordinates: the intercept and whole groups. It may be shared."""
+
+
+class GramLoss(Loss):
+    """Least squares from the Gram matrix alone."""
+
+    def __init__(self, problem: Problem, scaling: Scaling) -> None:
+        self.family, self.n = problem.family, problem.n
+        gram, weight = problem.gram, problem.rows.moments.weight
+        self.matrix = np.zeros_like(gram)
+        self.matrix[0, 0] = problem.intercept
+        np.divide(scaling.scaled_gram(gram[:-1, :-1]), weight, out=self.matrix[1:, 1:])
+        self.linear = np.append(0.0, scaling.scaled(gram[-1, :-1]) / weight)
+        self.total = gram[-1, -1] / weight
+
+    def values(self, coef: Floats) -> Values:
+        slope = self.linear - coef @ self.matrix
+        squares = np.maximum(self.total - np.vecdot(coef, self.linear + slope), 0)
+        return Values(slope, squares / 2, squares, np.ones(len(coef)))
+
+    def hessian(self, coef: Floats, columns: Ints) -> Floats:
+        whole = len(columns) == len(self.matrix)
+        return self.matrix if whole else self.matrix[columns][:, columns]
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnLoss(Loss):
+    """Some scaled columns held in memory, one to a row of `z`, which is dense or CSR."""
+
+    family: Family
+    n: int
+    z: Any
+    response: Block  # its weights sum to 1
+
+    def values(self, coef: Floats) -> Values:
+        residual, *sums = _residuals(self.family, self.response, self._eta(coef))
+        return Values(np.ascontiguousarray(residual @ self.z.T), *sums)
+
+    def residuals(self, coef: Floats) -> Floats:
+        """Weighted, so that their product with a scaled column is that column's slope."""
+        return (self.response.y - self.family.mean(self._eta(coef))) * self.response.weights_or_ones
+
+    def is_too_wide(self, width: int) -> bool:
+        """Whether solving with a Hessian this wide costs more than sweeps over the columns."""
+        if sparse.issparse(self.z):
+            return width > np.clip(np.sqrt(20 * self.z.nnz), 400, 3000)
+        return width > max(2000, 3 * self.n)
+
+    def row_weights(self, coef: Floats) -> Floats:
+        """The Hessian is `z @ diag(row_weights) @ z.T`."""
+        if self.family.least_squares:
+            return self.response.weights_or_ones
+        return _row_weights(self.family, self.response, self._eta(coef))
+
+    def hessian(self, coef: Floats, columns: Ints) -> Floats:
+        z, roots = self.z[columns], np.sqrt(self.row_weights(coef))
+        if sparse.issparse(z):
+            z.data *= roots[z.indices]
+            return (z @ z.T).toarray(order="C")
+        z *= roots
+        return z @ z.T
+
+    def _eta(self, coef: Floats) -> Floats:
+        eta = np.ascontiguousarray(coef @ self.z)
+        if self.response.offset is not None:
+            eta += self.response.offset
+        return eta
+
+
+class RowLoss(Loss):
+    """Dense rows in any family, by passes that copy only a piece of them at a time."""
+
+    def __init__(self, problem: Problem, scaling: Scaling) -> None:
+        self.family, self.n, self.weight = problem.family, problem.n, problem.weight
+        self.rows, self.scaling, self.unit = problem.rows, scaling, float(problem.intercept)
+        deviations = np.sqrt(np.maximum(problem.gram.diagonal()[:-1], 0) / self.weight)
+        far = (np.abs(scaling.mean) > _FAR * deviations) & (deviations > 0)
+        self.origin = scaling.mean * far
+
+    def values(self, coef: Floats) -> Values:
+        raw, shift = self.scaling.unscaled(coef[:, 1:]), self.scaling.mean - self.origin
+        sums = partial(_slope_sums, self.family, self.origin, raw, coef[:, 0] - raw @ shift)
+        total = self._sum(sums)
+        slope = np.empty_like(coef)
+        slope[:, 0] = self.unit * total[:, 0]
+        slope[:, 1:] = self.scaling.scaled(total[:, 4:] - total[:, :1] * shift)
+        return Values(slope, *total[:, 1:4].T.copy())
+
+    def hessian(self, coef: Floats, columns: Ints) -> Floats:
+        own = columns[1:] - 1
+        scaling = self.scaling.on(own)
+        raw = scaling.unscaled(coef[columns[1:]])
+        total = self._sum(partial(_hessian_sums, self.family, own, scaling.mean, raw, coef[0]))
+        total[1:, 1:] = scaling.scaled_gram(total[1:, 1:])
+        total[0, 1:] = total[1:, 0] = self.unit * scaling.scaled(total[0, 1:])
+        total[0, 0] *= self.unit
+        return total
+
+    def _sum(self, function: Callable[[Block], Floats]) -> Floats:
+        """One pass. Rows in memory are cut here, which spares a fold its copy."""
+        by_pieces = partial(_sum_of_pieces, function)
+        if not self.rows.in_memory:
+            return _total(self.rows.map(by_pieces)) / self.weight
+        block = self.rows.masked
+        if block.x.size <= _PIECE_CELLS:
+            return function(block) / self.weight
+        parts = [
+            block.take(cut) for cut in slices(len(block), min(4, block.x.size // _PIECE_CELLS))
+        ]
+        return _total(map_threads(by_pieces, parts)) / self.weight
+
+
+def _total(parts: Iterable[Floats]) -> Floats:
+    total: Any = 0.0
+    for part in parts:
+        total += part
+    return total
+
+
+def _sum_of_pieces(function: Callable[[Block], Floats], block: Block) -> Floats:
+    height = max(_PIECE_CELLS // max(block.x.shape[1], 32), 1024)
+    return _total(function(block.take(cut)) for cut in slices(len(block), len(block) // height))
+
+
+def _slope_sums(
+    family: Family, origin: Floats, coef: Floats, intercept: Floats, block: Block
+) -> Floats:
+    """For each model: the residuals' sum, the three sums of `_residuals`, and the columns' slopes."""
+    x = block.x - origin if origin.any() else block.x
+    eta = coef @ x.T
+    eta += intercept[:, None]
+    if block.offset is not None:
+        eta += block.offset
+    residual, *sums = _residuals(family, block, eta)
+    return np.column_stack([residual.sum(axis=1), *sums, residual @ x])
+
+
+def _hessian_sums(
+    family: Family, columns: Ints, mean: Floats, coef: Floats, intercept: float, block: Block
+) -> Floats:
+    x = (block.x if len(columns) == block.x.shape[1] else block.x[:, columns]) - mean
+    eta = x @ coef + (intercept if block.offset is None else intercept + block.offset)
+    roots = np.sqrt(_row_weights(family, block, eta))
+    x *= roots[:, None]
+    sums = np.empty((len(columns) + 1, len(columns) + 1))
+    sums[0, 0], sums[1:, 1:] = roots @ roots, x.T @ x
+    sums[0, 1:] = sums[1:, 0] = roots @ x
+    return sums
+
+
+def _residuals(family: Family, block: Block, eta: Floats) -> tuple[Floats, ...]:
+    """For each row of `eta`: weighted residuals, deviance / 2, Pearson's statistic, variance."""
+    weights, mean = block.weights_or_ones, family.mean(eta)
+    residual, variance = block.y - mean, family.variance(mean) + _LEAST_VARIANCE
+    pearson = (residual**2 / variance) @ weights
+    if block.weights is not None:
+        residual *= weights
+    return residual, family.unit_deviance(block.y, eta) @ weights / 2, pearson, variance @ weights
+
+
+def _row_weights(family: Family, block: Block, eta: Floats) -> Floats:
+    return block.weights_or_ones * (family.variance(family.mean(eta)) + _LEAST_VARIANCE)

@@ -1,0 +1,90 @@
+"""Proximal Newton steps for several penalties at once.
+
+Neighbouring penalties share a Hessian, and one pass over the rows gives all their exact slopes. So
+an old or borrowed Hessian can slow the steps but not change where they end. A batch that converges
+slowly is halved, and each half gets a Hessian of its own.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.runtime import checkpoint
+from leanfit.kernels.penalty import Penalty, Points
+from leanfit.methods.shrinkage.objective import BARRED, Objective, by_column
+from leanfit.methods.shrinkage.quadratic import quadratic_at
+
+_MOST_HESSIANS = 100
+_MOST_HALVINGS = 50
+# A Hessian is kept while each step shrinks the gaps to this share.
+_BRISK = 0.3
+# Objectives that differ by this share of the null model's cannot be told apart.
+_ROUNDING = 1e-13
+
+
+def minimised(objective: Objective, levels: Floats, start: Floats) -> Points:
+    """The solution at each level. A gap above the goal means that the steps got no further."""
+    points = objective.at(levels, start)
+    # Each batch has its rows, the Hessians that it has had, and how many of the last were in vain.
+    batches = [(np.arange(len(levels)), 0, 0)]
+    while batches:
+        rows, hessians, idle = batches.pop()
+        before = points.objective[rows].sum(), points.gap[rows].sum()
+        slow = _step_while_brisk(objective, points, rows)
+        if not len(slow):
+            continue
+        gain = before[0] - points.objective[rows].sum()
+        better = gain > _ROUNDING * objective.null_loss or points.gap[rows].sum() < 0.9 * before[1]
+        idle = 0 if better else idle + 1
+        if idle < 3 and hessians < _MOST_HESSIANS:
+            halves = slow[: len(slow) // 2], slow[len(slow) // 2 :]
+            batches += [(half, hessians + 1, idle) for half in halves if len(half)]
+    return points
+
+
+def unpenalised(objective: Objective, free: Bools, start: Floats) -> Points:
+    """The minimum of the loss alone over the marked coordinates, with all others at zero."""
+    reach = by_column(objective.penalty, objective.penalty.reach)
+    barrier = Penalty(np.arange(len(free) + 1), BARRED * ~free, np.zeros(len(free)), reach)
+    return minimised(replace(objective, penalty=barrier), np.ones(1), start[None].copy())
+
+
+def _step_while_brisk(objective: Objective, points: Points, rows: Ints) -> Ints:
+    """Improve these rows in place with one Hessian, and return those that are left unsolved."""
+    current = _taken(points, rows)
+    quadratic = quadratic_at(objective, current)
+    while True:
+        checkpoint()
+        moved = _damped(objective, current, quadratic.minima(current))
+        _put(points, rows, moved)
+        unsolved = ~(moved.gap <= objective.goal)
+        rows = rows[unsolved]
+        if not (len(rows) and (moved.gap < _BRISK * current.gap)[unsolved].all()):
+            return rows
+        current = moved if unsolved.all() else _taken(moved, unsolved)
+
+
+def _damped(objective: Objective, current: Points, targets: Floats) -> Points:
+    """Move each point toward its target, as far as the objective does not rise."""
+    moved = objective.at(current.level, targets)
+    if objective.loss.family.least_squares:
+        return moved
+    ceiling = current.objective + _ROUNDING * (current.objective + objective.null_loss)
+    for _ in range(_MOST_HALVINGS):
+        worse = ~(moved.objective <= ceiling)
+        if not worse.any():
+            return moved
+        halfway = (current.coef[worse] + moved.coef[worse]) / 2
+        _put(moved, worse, objective.at(current.level[worse], halfway))
+    return current
+
+
+def _taken(points: Points, rows: Any) -> Points:
+    return Points(*[values[rows] for values in points])
+
+
+def _put(points: Points, rows: Any, others: Points) -> None:
+    for values, new in zip(points[1:], others[1:], strict=True):
+        values[rows] = new

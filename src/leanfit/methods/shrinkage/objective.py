@@ -1,0 +1,58 @@
+"""A loss with its penalty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.kernels.penalty import Penalty, Points, certify
+from leanfit.methods.shrinkage.losses import Loss
+from leanfit.methods.shrinkage.scaling import Scaling
+
+# An l1 weight that keeps a column out.
+BARRED = 1e100
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    loss: Loss
+    penalty: Penalty
+    null_loss: float
+    goal: float  # the largest duality gap of a solution
+
+    def at(self, levels: Floats, coef: Floats) -> Points:
+        points = Points(levels, coef, *self.loss.values(coef), *np.empty((2, len(levels))))
+        certify(self.penalty, points, self.null_loss)
+        return points
+
+
+def penalty_of(scaling: Scaling, l1_ratio: float, effect: float) -> Penalty:
+    """The penalty in the solver's coordinates. `effect` is a large change of linear predictor."""
+    starts = scaling.starts if l1_ratio else np.arange(len(scaling.mean) + 1)
+    starts = np.append(0, starts + 1)
+    factor = np.append(0.0, scaling.factor)[starts[:-1]]
+    mean_square = np.append(1.0, scaling.mean_square)
+    rank = np.maximum(np.add.reduceat(mean_square > 0, starts[:-1], dtype=float), 1)
+    largest = np.maximum.reduceat(mean_square, starts[:-1])
+    reach = effect / np.sqrt(np.where(largest > 0, largest, 1.0))
+    return Penalty(starts, l1_ratio * factor * np.sqrt(rank), (1 - l1_ratio) * factor, reach)
+
+
+def restricted(penalty: Penalty, groups: Bools) -> tuple[Penalty, Ints]:
+    """The penalty on the marked groups, and their columns."""
+    widths = penalty.starts[1:] - penalty.starts[:-1]
+    starts = np.zeros(np.count_nonzero(groups) + 1, dtype=np.int64)
+    widths[groups].cumsum(out=starts[1:])
+    part = Penalty(starts, penalty.l1[groups], penalty.l2[groups], penalty.reach[groups])
+    return part, groups.repeat(widths).nonzero()[0]
+
+
+def group_norms(penalty: Penalty, vectors: Floats) -> Floats:
+    if len(penalty.l1) == vectors.shape[-1]:
+        return np.abs(vectors)
+    return np.sqrt(np.add.reduceat(vectors**2, penalty.starts[:-1], axis=-1))
+
+
+def by_column(penalty: Penalty, values: Floats) -> Floats:
+    """Each group's value, repeated for its columns."""
+    return values.repeat(penalty.starts[1:] - penalty.starts[:-1], axis=-1)

@@ -1,0 +1,131 @@
+"""Following the path of a wide or sparse design, on working sets of its columns.
+
+A run of penalties is solved on the columns that are likely to matter. One product with the whole
+design then checks the run, and the solutions stand up to the first that another column violates.
+Where none does, the working set's duality gap is that of the whole problem.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.block import Block
+from leanfit.core.problem import Problem
+from leanfit.core.runtime import map_threads, product, slices, thread_count
+from leanfit.kernels.penalty import Penalty
+from leanfit.methods.shrinkage.follow import Solutions, follow, joined
+from leanfit.methods.shrinkage.losses import ColumnLoss
+from leanfit.methods.shrinkage.objective import Objective, group_norms, restricted
+from leanfit.methods.shrinkage.scaling import Scaling
+
+_SHORTEST_RUN, _LONGEST_RUN = 4, 16
+# A run is shortened until the groups whose slopes may reach this share of the penalty all fit.
+_LIKELY = 0.95
+# Any room that is left goes to those that may reach this share.
+_POSSIBLE = 0.6
+
+
+class Design:
+    """All rows in memory, from which working sets are taken. A sparse design is not centred."""
+
+    def __init__(self, problem: Problem, scaling: Scaling, level: float) -> None:
+        """`level` is taken out of the response."""
+        block = problem.rows.masked
+        self.problem, self.scaling, self.x, self.sparse = problem, scaling, block.x, block.sparse
+        shares = block.weights_or_ones / block.weights_or_ones.sum()
+        self.response = Block(np.empty((len(block), 0)), block.y - level, shares, block.offset)
+
+    def loss_on(self, columns: Ints, earlier: tuple[Ints, ColumnLoss] | None = None) -> ColumnLoss:
+        """`earlier`, another working set, supplies the columns that it shares with this one."""
+        unit = np.full((1, len(self.response)), float(self.problem.intercept))
+        if self.sparse:
+            z = self.x[:, columns[1:] - 1].T
+            z.data *= self.scaling.multiplier[columns[1:] - 1].repeat(np.diff(z.indptr))
+            z = sparse.vstack([sparse.csr_array(unit), z], format="csr")
+        else:
+            had, rows = (columns[:1], unit) if earlier is None else (earlier[0], earlier[1].z)
+            places = np.minimum(np.searchsorted(had, columns), len(had) - 1)
+            z, new = rows[places], had[places] != columns
+            z[new] = self._gathered(columns[new] - 1).T
+        return ColumnLoss(self.problem.family, self.problem.n, z, self.response)
+
+    def _gathered(self, columns: Ints) -> Floats:
+        scaling = self.scaling.on(columns)
+        taken = self.x.take(columns, axis=1) if self.x.flags.c_contiguous else self.x[:, columns]
+        taken -= scaling.mean
+        return scaling.scaled(taken)
+
+    def slopes(self, residuals: Floats) -> Floats:
+        """Of all coordinates, but with 0 for the intercept."""
+        slopes = np.zeros((len(residuals), self.problem.p + 1))
+        if not self.sparse:
+            raw = product(residuals, self.x)
+            raw -= residuals.sum(axis=1)[:, None] * self.scaling.mean
+            slopes[:, 1:] = self.scaling.scaled(raw)
+            return slopes
+
+        def fill(rows: slice) -> None:
+            np.multiply(residuals[rows] @ self.x, self.scaling.multiplier, out=slopes[rows, 1:])
+
+        map_threads(fill, slices(len(residuals), thread_count() if self.x.nnz > 100_000 else 1))
+        return slopes
+
+    def spare(self, held: int) -> int:
+        """How many idle groups a working set can hold at little cost."""
+        return 2000 + 3 * held if self.sparse and held > 200 else 200 + held
+
+
+def follow_screened(
+    design: Design, whole: Objective, levels: Floats, known: Solutions, slopes: Floats
+) -> Iterator[Solutions]:
+    """Like `follow`. `slopes` are those of all coordinates at the `known` solution."""
+    penalty, known_levels = whole.penalty, known.level[-1:]
+    needed = np.zeros(len(penalty.l1), dtype=bool)
+    earlier = None
+    while len(levels):
+        held = _used_groups(penalty, known) | needed | (penalty.l1 == 0)
+        run, groups = _plan(design, penalty, held, known_levels, slopes, levels)
+        part, columns = restricted(penalty, groups)
+        loss, known = design.loss_on(columns, earlier), known.on(columns)
+        earlier = columns, loss
+        found = joined(list(follow(replace(whole, loss=loss, penalty=part), run, known)))
+        checked = design.slopes(loss.residuals(found.coef))
+        violated = (group_norms(penalty, checked) > run[:, None] * penalty.l1) & ~groups
+        sound = int(np.argmax(np.append(violated.any(axis=1), True)))
+        needed = violated.any(axis=0) if sound else violated.any(axis=0) | groups
+        if sound:
+            found, levels = found.rows(slice(sound)), levels[sound:]
+            ends = [max(0, sound - 5), sound - 1]
+            known_levels, slopes = run[ends], checked[ends]
+            known = joined([known, found]).rows(slice(-2, None))
+            yield found
+
+
+def _used_groups(penalty: Penalty, known: Solutions) -> Bools:
+    used = np.zeros(penalty.starts[-1])
+    used[known.columns] = known.coef[-1] != 0
+    return group_norms(penalty, used) > 0
+
+
+def _plan(
+    design: Design, penalty: Penalty, held: Bools, known: Floats, slopes: Floats, levels: Floats
+) -> tuple[Floats, Bools]:
+    """The longest run whose likely groups fit in a working set, and that set.
+
+    The slopes at the two `known` levels are carried on in a line.
+    """
+    spare = design.spare(int(np.count_nonzero(held)))
+    trend = (slopes[-1] - slopes[0]) / (known[-1] - known[0]) if known[0] > known[-1] else 0.0
+    weights = np.where(held, np.inf, penalty.l1)
+    for length in range(_LONGEST_RUN, 0, -_SHORTEST_RUN):
+        run = levels[:length]
+        pressure = group_norms(penalty, slopes[-1] + trend * (run[-1] - known[-1])) / weights
+        if np.count_nonzero(pressure > _LIKELY * run[-1]) <= spare:
+            break
+    if len(pressure) <= spare:
+        return run, held | (pressure > 0)
+    least = max(np.partition(pressure, -spare)[-spare], _POSSIBLE * run[-1])
+    return run, held | (pressure > least)

@@ -1,0 +1,153 @@
+"""One problem's penalised fits, from the null model down to any penalty."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.block import Block
+from leanfit.core.lazy import lazy
+from leanfit.core.problem import Problem
+from leanfit.core.progress import progress
+from leanfit.fitting.scoring import Scorer
+from leanfit.methods.shrinkage.follow import Solutions, follow, joined
+from leanfit.methods.shrinkage.grid import elastic_span
+from leanfit.methods.shrinkage.losses import GramLoss, Loss, RowLoss
+from leanfit.methods.shrinkage.newton import unpenalised
+from leanfit.methods.shrinkage.objective import Objective, group_norms, penalty_of, restricted
+from leanfit.methods.shrinkage.scaling import Scaling
+from leanfit.methods.shrinkage.screening import Design, follow_screened
+from leanfit.methods.shrinkage.spread import is_sparse, is_summarised
+
+# Steps are inserted where the penalty would fall to less than this share of the one before,
+_LONGEST_STEP = 0.7
+# until it is this share of the largest that matters.
+_DEEPEST_STEP = 1e-6
+
+
+class Solver:
+    """Works in the coordinates of `losses`. Tall problems use all columns, others working sets."""
+
+    def __init__(self, problem: Problem, scaling: Scaling, l1_ratio: float, tol: float) -> None:
+        self.problem, self.l1_ratio = problem, l1_ratio
+        least_squares = problem.family.least_squares
+        screened = not is_summarised(problem) or (is_sparse(problem) and not least_squares)
+        if screened and is_sparse(problem):
+            scaling = replace(scaling, mean=np.zeros(problem.p))
+        self.scaling = scaling
+        null_deviance, intercept = _null_model(problem, screened)
+        self.shift = intercept if least_squares else 0.0
+        self.design = Design(problem, scaling, self.shift) if screened else None
+
+        null_loss = max(null_deviance / (2 * problem.weight), 1e-300 if least_squares else 1e-8)
+        self.penalty = penalty_of(scaling, l1_ratio, np.sqrt(2 * null_loss) if least_squares else 1)
+        self.null_loss, self.goal = null_loss, tol * null_loss
+        self.start, self.slopes = self._free_fit(intercept - self.shift)
+
+    def objective_on(self, columns: Ints) -> tuple[Objective, Ints]:
+        """An objective over at least these coordinates and the intercept, and its coordinates."""
+        if self.design is None:
+            loss, penalty, columns = self._whole_loss, self.penalty, np.arange(self.problem.p + 1)
+        else:
+            marks = np.zeros(self.problem.p + 1)
+            marks[0] = marks[columns] = 1
+            penalty, columns = restricted(self.penalty, group_norms(self.penalty, marks) > 0)
+            loss = self.design.loss_on(columns)
+        return Objective(loss, penalty, self.null_loss, self.goal), columns
+
+    def span(self, curvatures: Floats) -> tuple[float, float]:
+        """The largest and smallest penalty of the default grid, given `Scaling.curvatures`."""
+        family, response = self.problem.family, self.problem.rows.response
+        mean = sum(response.map(_response_total)) / self.problem.weight
+        curvatures = max(family.variance(np.array(mean)), 1e-12) * curvatures
+        return elastic_span(
+            self._null_level * self.l1_ratio, curvatures, self.problem.n, self.l1_ratio
+        )
+
+    def solve(self, levels: Floats) -> Solutions:
+        """The solutions at these descending penalties, over the coordinates that some use."""
+        is_null = (levels >= self._null_level) & (self.l1_ratio > 0)
+        found = [
+            self.start.rows(np.zeros(is_null.sum(), dtype=np.int64))._replace(level=levels[is_null])
+        ]
+        steps, wanted = _with_steps(levels[~is_null], self._null_level)
+        done = 0
+        with progress("Penalties") as report:
+            for part in self._follow(steps):
+                found.append(part.rows(np.flatnonzero(wanted[done : done + len(part.level)])))
+                done += len(part.level)
+                report(done / len(steps))
+        used = np.zeros(self.problem.p + 1)
+        for part in found:
+            used[part.columns[part.coef.any(axis=0)]] = 1
+        used[0] = 1
+        columns = restricted(self.penalty, group_norms(self.penalty, used) > 0)[1]
+        return joined([part.on(columns) for part in found])
+
+    def in_data_units(self, solutions: Solutions) -> tuple[Ints, Floats, Floats]:
+        """The design's columns, their coefficients and the intercepts."""
+        columns = solutions.columns[1:] - 1
+        scaling = self.scaling.on(columns)
+        coef = scaling.unscaled(solutions.coef[:, 1:])
+        return columns, coef, self.shift + solutions.coef[:, 0] - coef @ scaling.mean
+
+    def _follow(self, levels: Floats) -> Iterator[Solutions]:
+        objective = self.objective_on(self.start.columns)[0]
+        if self.design is None:
+            return follow(objective, levels, self.start)
+        whole = replace(objective, penalty=self.penalty)
+        return follow_screened(self.design, whole, levels, self.start, self.slopes)
+
+    @lazy
+    def _whole_loss(self) -> Loss:
+        if self.problem.family.least_squares:
+            return GramLoss(self.problem, self.scaling)
+        return RowLoss(self.problem, self.scaling)
+
+    @lazy
+    def _null_level(self) -> float:
+        """The least penalty at which no penalised column enters, or 0 if there is none such."""
+        norms, l1 = group_norms(self.penalty, self.slopes[0]), self.penalty.l1
+        telling = (l1 > 0) & (norms * self.penalty.reach > 1e-13 * self.null_loss)
+        return float((norms[telling] / l1[telling]).max(initial=0))
+
+    def _free_fit(self, intercept: float) -> tuple[Solutions, Floats]:
+        """The fit of the unpenalised columns alone, and the slopes of all coordinates there."""
+        free = np.append(True, self.scaling.free)
+        objective, columns = self.objective_on(np.flatnonzero(free))
+        coef = np.zeros((1, len(columns)))
+        coef[0, 0] = intercept
+        if self.scaling.free.any():
+            points = unpenalised(objective, free[columns], coef[0])
+        else:
+            points = objective.at(np.zeros(1), coef)._replace(gap=np.zeros(1))
+        start = Solutions(columns, np.zeros(1), points.coef, points.loss, points.gap)
+        if self.design is None:
+            return start, points.slope
+        return start, self.design.slopes(objective.loss.residuals(points.coef))
+
+
+def _null_model(problem: Problem, screened: bool) -> tuple[float, float]:
+    """The null model's deviance and intercept."""
+    if problem.family.least_squares and not screened:
+        return problem.gram[-1, -1], problem.center[-1]
+    null = Scorer(problem).null
+    return null.deviance, null.intercept
+
+
+def _response_total(block: Block) -> float:
+    return float(block.weights_or_ones @ block.y)
+
+
+def _with_steps(levels: Floats, top: float) -> tuple[Floats, Bools]:
+    """The levels with others between any that lie far apart, and which of them are the given."""
+    if top == 0 or not len(levels):
+        return levels, np.ones(len(levels), dtype=bool)
+    depths = np.log(np.maximum(np.append(1, levels / top), _DEEPEST_STEP))
+    counts = np.maximum(np.ceil(np.diff(depths) / np.log(_LONGEST_STEP)), 1).astype(np.int64)
+    ends = np.append(0, counts.cumsum())
+    steps = top * np.exp(np.interp(np.arange(1, ends[-1] + 1), ends, depths))
+    wanted = np.zeros(len(steps), dtype=bool)
+    steps[ends[1:] - 1], wanted[ends[1:] - 1] = levels, True
+    return steps, wanted
