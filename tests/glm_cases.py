@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import statsmodels.api as sm
+from hypothesis import strategies as st
 
 from leanfit.core.block import Block
 from leanfit.core.family import FAMILIES
@@ -35,6 +36,40 @@ def random_problem(seed, n, p, family="binomial", signal=1.0, level=0.0, extras=
         return problem_of(x, y, family)
     weights, offset = rng.integers(1, 5, n).astype(float), rng.normal(0, 0.5, n)
     return problem_of(x, y, family, weights, offset, intercept=bool(seed % 3))
+
+
+def awkward_problem(seed, n, family, signal, level, extras, flaw, p=6):
+    """Small samples, rare events and near separation, with one more flaw in the columns."""
+    problem = random_problem(seed, n, p, family, signal, level, extras)
+    x, y = problem.rows.block.x, problem.rows.block.y
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.permutation(p)[:3]
+    if flaw == "sum":
+        x[:, a] = x[:, b] + x[:, c]
+    elif flaw == "constant":
+        x[:, a] = 14.62
+    elif flaw == "nearly equal":
+        x[:, a] = x[:, b] + 1e-6 * x[:, a]
+    elif flaw == "separating":
+        x[:, a] = (y == 0) & (rng.random(n) < 0.3)
+    elif flaw == "heavy tails":
+        x[:, [a, b]] **= 5
+    elif flaw == "rare dummies":
+        x[:, [a, b, c]] = x[:, [a, b, c]] > 1.5
+    return problem
+
+
+FLAWS = ["none", "sum", "constant", "nearly equal", "separating", "heavy tails", "rare dummies"]
+AWKWARD_PROBLEMS = st.builds(
+    awkward_problem,
+    st.integers(0, 10**6),
+    st.sampled_from([15, 40, 150]),
+    st.sampled_from(list(PEERS)),
+    st.sampled_from([0.3, 1.0, 4.0]),
+    st.sampled_from([0.0, -2.5]),
+    st.booleans(),
+    st.sampled_from(FLAWS),
+)
 
 
 def peer_fit(problem, columns):

@@ -111,14 +111,19 @@ class Binomial(Family):
         return special.logit(mu)
 
     def mean(self, eta: Floats) -> Floats:
-        return 1 / (1 + _capped_exp(-eta))
+        odds = _capped_exp(eta)
+        odds /= odds + 1
+        return odds
 
     def variance(self, mu: Floats) -> Floats:
         return mu * (1 - mu)
 
     def unit_deviance(self, y: Floats, eta: Floats) -> Floats:
-        softplus = np.maximum(eta, 0) - y * eta + np.log1p(np.exp(-np.abs(eta)))
-        return 2 * (softplus + self._saturated(y))
+        half = np.log1p(np.exp(-np.abs(eta)))
+        half += np.maximum((1 - y) * eta, -y * eta)
+        half += self._saturated(y)
+        half *= 2
+        return half
 
     def likelihood_constant(self, block: Block) -> float:
         trials, y = block.weights_or_ones, block.y

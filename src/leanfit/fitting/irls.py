@@ -24,7 +24,7 @@ _CONVERGED = 1e-9
 _LEAST_VARIANCE = 1e-16
 # The basis is renewed when the pivots of the Hessian's factor differ by more than this.
 _PIVOT_RATIO = 1e-4
-_MOST_STEPS = 200
+_MOST_STEPS = 500
 _MOST_HALVINGS = 80
 
 
@@ -50,9 +50,9 @@ def fit_glm(problem: Problem, columns: Ints, start: Fit | None = None) -> Fit:
     newton = _Newton(problem.family, basis, facts.tolerance)
     if not len(basis.levels):
         return Fit(columns, np.empty(0), 0.0, newton.sums_at(np.empty(0)).deviance)
-    warm = False
-    if start is not None and not start.separated:
-        warm = newton.starts_at(_position_of(problem, start, columns, basis, triangle))
+    warm = start is not None and newton.starts_at(
+        _position_of(problem, start, columns, basis, triangle), start.deviance
+    )
     if not warm:
         newton.start_from_responses(facts.mean)
     last_step = newton.converge()
@@ -85,13 +85,13 @@ class _Newton:
         self.position = np.linalg.lstsq(sums.information, sums.score)[0]
         self.sums = self.sums_at(self.position)
 
-    def starts_at(self, position: Floats) -> bool:
-        """Start here, unless a full step shows that it is too far from the optimum to help."""
+    def starts_at(self, position: Floats, expected: float) -> bool:
+        """Start here if the deviance is as expected, or if a modest full step lowers it."""
         self.position, self.sums = position, self.sums_at(position)
+        if self.sums.deviance <= expected + 1e6 * self.tolerance:
+            return True
         step = _solved(self.sums)
-        if step is None or step @ step > 4 * len(step):
-            return False
-        return self.sums.score @ step <= self.tolerance or self._moves(step)
+        return step is not None and step @ step <= 4 * len(step) and self._moves(step)
 
     def converge(self) -> Floats:
         """Iterate, and return the last small step, which is left to the caller."""

@@ -1,0 +1,189 @@
+"""Many generalised linear models of one problem, fitted together.
+
+Compiled Newton steps settle the ordinary ones. Any that is separated or ill conditioned is
+handed to `fit_glm`, so the answers are always that function's.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from leanfit.core.arrays import Floats, Ints
+from leanfit.core.block import Block
+from leanfit.core.problem import Problem
+from leanfit.core.runtime import THREAD_WORTHY, checkpoint, map_threads, slices, thread_count
+from leanfit.fitting.fit import Fit
+from leanfit.fitting.irls import fit_glm, response_facts
+from leanfit.fitting.separation import VANISHED
+from leanfit.kernels.glm_newton import ABOVE, OPEN, SETTLED, Batch, Sample, iterate, predict
+
+_MOST_STEPS = 30
+# The numbers in each of a batch's arrays: enough to hide Python's overhead, within the cache.
+BATCH_CELLS = 1 << 15
+
+
+class BatchFitter:
+    """Holds a standardised copy of the design, if the rows are in memory. Threads may share it."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        if problem.rows.in_memory:
+            facts = response_facts(problem)
+            self.tolerance = facts.tolerance
+            block = problem.rows.block.dense()
+            z, self.center, self.scale = _standardised(block, problem.intercept)
+            self.sample = _sample(problem, block, z, facts.mean, 1e8 * facts.tolerance)
+
+    def fits(
+        self,
+        models: Sequence[Ints],
+        starts: Sequence[Fit | None],
+        ceilings: Floats | None = None,
+    ) -> list[Fit | None]:
+        """The fit of each list of columns, or None once it is proven to exceed its ceiling."""
+        if not self.problem.rows.in_memory:
+            return [fit_glm(self.problem, *job) for job in zip(models, starts, strict=True)]
+        if not len(models):
+            return []
+        limits = np.full(len(models), np.inf) if ceilings is None else ceilings
+        width = max(map(len, models)) + 1
+        threads = thread_count() if len(models) * self.work(width) > THREAD_WORTHY / 4 else 1
+        rounds = -(-len(models) // (threads * self.capacity(width)))
+
+        def fit_some(cut: slice) -> list[Fit | None]:
+            batch = self.batch_of(models[cut], starts[cut])
+            batch.ceiling[:] = limits[cut]
+            return self.finish(batch, starts[cut])
+
+        parts = map_threads(fit_some, slices(len(models), threads * rounds))
+        return [fit for part in parts for fit in part]
+
+    def work(self, width: int | Ints) -> int | Ints:
+        """The cost of one Newton step for so many columns, in multiplications."""
+        return (self.problem.n + 2 * width + 30) * (width * (width + 12) // 2 + 150)
+
+    def capacity(self, width: int) -> int:
+        """How many models of so many columns make a batch."""
+        return max(2, BATCH_CELLS // max(self.problem.n, width**2 // 4, 64))
+
+    def batch_of(self, models: Sequence[Ints], starts: Sequence[Fit | None]) -> Batch:
+        """These models, each with the constant first if there is one, ready for `settle`."""
+        first = int(self.problem.intercept)
+        count = np.array([first + len(model) for model in models])
+        columns = np.full((len(models), max(count.max(), 1)), self.problem.p)
+        coef = np.zeros(columns.shape)
+        standardised = {id(start): start for start in starts}
+        positions = {key: self.position(start) for key, start in standardised.items()}
+        for m, (model, start) in enumerate(zip(models, starts, strict=True)):
+            columns[m, first : count[m]] = model
+            coef[m] = positions[id(start)][columns[m]]
+        return self.batch(columns, count, coef)
+
+    def position(self, fit: Fit | None) -> Floats:
+        """A fit's coefficients for all the standardised columns; without a fit, a cold start."""
+        position = np.zeros(self.problem.p + 1)
+        if fit is None:
+            position[-1] = self.sample.cold_level
+        else:
+            position[fit.columns] = fit.coef * self.scale[fit.columns]
+            position[-1] = fit.intercept + fit.coef @ self.center[fit.columns]
+        return position
+
+    def batch(self, columns: Ints, count: Ints, coef: Floats) -> Batch:
+        (models, width), n = columns.shape, self.problem.n
+        return Batch(
+            columns,
+            count,
+            coef,
+            ceiling=np.full(models, np.inf),
+            status=np.full(models, OPEN),
+            deviance=np.full(models, np.inf),
+            lower=np.zeros(models),
+            weights=np.empty((models, n)),
+            inverse=np.empty((models, width, width)),
+            tangled=np.zeros((models, width), dtype=bool),
+            step=np.zeros((models, width)),
+            shift=np.empty((models, n)),
+            decrement=np.zeros(models),
+            vanished=np.zeros(models),
+            scratch=np.empty(max(n, width)),
+        )
+
+    def settle(self, batch: Batch, tolerance: float, reach: float = 0.5) -> Ints:
+        """Iterate on the open models, and count the steps of each. Slow ones stay open."""
+        family, sample = self.problem.family, self.sample
+        steps = np.zeros(len(batch.count), dtype=np.int64)
+        for _ in range(_MOST_STEPS):
+            active = np.flatnonzero(batch.status == OPEN)
+            if not len(active):
+                break
+            checkpoint()
+            eta = np.empty((len(active), self.problem.n))
+            predict(sample, batch, active, eta)
+            mu = family.mean(eta)
+            values = mu, family.variance(mu), family.unit_deviance(sample.y, eta)
+            iterate(sample, batch, active, values, tolerance, reach)
+            steps[active] += 1
+        return steps
+
+    def finish(self, batch: Batch, starts: Sequence[Fit | None]) -> list[Fit | None]:
+        """Take the models to their optima, as `fits` does."""
+        self.settle(batch, self.tolerance)
+        return [
+            None if batch.status[m] == ABOVE else self.fit_of(batch, m, start)
+            for m, start in enumerate(starts)
+        ]
+
+    def fit_of(self, batch: Batch, m: int, start: Fit | None) -> Fit:
+        """The fit of a model that `settle` has taken as far as it could."""
+        first, count = int(self.problem.intercept), batch.count[m]
+        columns = batch.columns[m, first:count].copy()
+        if batch.status[m] != SETTLED:
+            return fit_glm(self.problem, columns, start)
+        position = batch.coef[m, :count] + batch.step[m, :count]
+        coef = position[first:] / self.scale[columns]
+        intercept = float(position[0] - coef @ self.center[columns]) if first else 0.0
+        fit = Fit(columns, coef, intercept, float(batch.deviance[m] - batch.decrement[m]))
+        if not batch.tangled[m].any():
+            return fit
+        aside = batch.inverse[m].diagonal()[first:count] == 0
+        if batch.vanished[m] >= 0 or coef[aside].any():
+            return fit_glm(self.problem, columns, fit)
+        return fit._replace(columns=columns[~aside], coef=coef[~aside])
+
+
+def _standardised(block: Block, centred: bool) -> tuple[Floats, Floats, Floats]:
+    """The columns as rows with a last row of ones, and the centre and scale that were removed."""
+    n, p = block.x.shape
+    share = block.weights_or_ones / block.weights_or_ones.sum()
+    z, center, scale = np.empty((p + 1, n)), np.zeros(p), np.ones(p)
+    z[p] = 1.0
+
+    def fill(cut: slice) -> None:
+        part = z[cut]
+        part[:] = block.x[:, cut].T
+        if centred:
+            # A value that occurs goes first, so that a constant column becomes exactly zero.
+            origin = part[:, 0].copy()
+            part -= origin[:, None]
+            mean = part @ share
+            part -= mean[:, None]
+            center[cut] = origin + mean
+        spread = np.sqrt(np.square(part) @ share)
+        scale[cut] = np.where(spread > 0, spread, 1.0)
+        part *= 1 / scale[cut, None]
+
+    map_threads(fill, slices(p, min(n * p // (4 * BATCH_CELLS), p // 8)))
+    return z, center, scale
+
+
+def _sample(problem: Problem, block: Block, z: Floats, mean: float, least: float) -> Sample:
+    family = problem.family
+    y, prior = np.array(block.y, dtype=float), np.array(block.weights_or_ones, dtype=float)
+    offset = np.zeros(len(y)) if block.offset is None else np.array(block.offset, dtype=float)
+    level = family.link(np.array([mean]))[0] - prior @ offset / prior.sum()
+    level = float(level) if problem.intercept else 0.0
+    deviance = float(prior @ family.unit_deviance(y, offset + level)) * (1 + 1e-9)
+    vanishing = VANISHED * family.on_edge(y)
+    slope = float(family.variance_slope)
+    return Sample(z, y, prior, offset, vanishing, slope, level, deviance, least)

@@ -1,0 +1,123 @@
+"""What one Hessian says about the models that differ from a fitted one by a group of columns."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from leanfit.core.arrays import Floats, Ints
+from leanfit.core.runtime import map_threads, slices
+from leanfit.fitting.batch import BATCH_CELLS, BatchFitter
+from leanfit.fitting.fit import Fit
+from leanfit.kernels.glm_duality import bound_neighbours
+from leanfit.kernels.glm_newton import SETTLED
+
+# A column that keeps less than this share of its square, given the others, gets no bound.
+_WEAK = 1e-8
+# Bounds are lowered by this share, for rounding in the deviance itself.
+MARGIN = 1e-10
+
+
+class Forecast(NamedTuple):
+    """For each neighbour, a deviance that it cannot go below, and a guess to order them by."""
+
+    lower: Floats
+    estimate: Floats
+
+
+class Neighbours:
+    """The bounds are those of kernels/glm_duality.py, or trivial where the Hessian is unsound."""
+
+    def __init__(self, fitter: BatchFitter, fit: Fit) -> None:
+        self.fitter, self.fit = fitter, fit
+        self.sound = False
+        if fitter.problem.rows.in_memory:
+            batch = fitter.batch_of([fit.columns], [fit])
+            fitter.settle(batch, 1e3 * fitter.tolerance)
+            self.sound = batch.status[0] == SETTLED
+        if self.sound:
+            count = batch.count[0]
+            self.columns = batch.columns[0, :count]
+            self.z = fitter.sample.z[self.columns]
+            self.weights, self.shift = batch.weights[0], batch.shift[0]
+            self.inverse, self.tangled = batch.inverse[0, :count, :count], batch.tangled[0]
+            self.coef = (batch.coef + batch.step)[0, :count]
+            self.minimum = batch.deviance[0] - max(batch.vanished[0], 0) - batch.decrement[0]
+            sample = fitter.sample
+            mu = fitter.problem.family.mean(batch.coef[0, :count] @ self.z + sample.offset)
+            self.residuals = np.where(self.weights > 0, sample.prior * (sample.y - mu), 0.0)
+
+    def adding(self, groups: Sequence[Ints]) -> Forecast:
+        """Of the models with each group of further columns."""
+        return self._forecast(groups, self._additions, 0.0)
+
+    def dropping(self, groups: Sequence[Ints]) -> Forecast:
+        """Of the models made of the fit's columns less each group."""
+        return self._forecast(groups, self._removals, self.fit.deviance * (1 - MARGIN))
+
+    def _forecast(
+        self,
+        groups: Sequence[Ints],
+        moves_of: Callable[[Ints], tuple[Floats, Floats]],
+        trivial: float,
+    ) -> Forecast:
+        lower, change = np.full(len(groups), -np.inf), np.zeros(len(groups))
+        slope = self.fitter.problem.family.variance_slope
+
+        def fill(job: tuple[Ints, Ints]) -> None:
+            which, columns = job
+            moves, forecast = moves_of(columns)
+            bounds = np.empty(len(which))
+            bound_neighbours(self.weights, self.shift, moves, forecast, float(slope), bounds)
+            lower[which], change[which] = self.minimum * (1 - MARGIN) + bounds, forecast
+
+        if self.sound:
+            map_threads(fill, _by_width(groups, 4 * BATCH_CELLS // self.fitter.problem.n))
+        return Forecast(np.fmax(lower, trivial), self.fit.deviance + np.nan_to_num(change))
+
+    def _additions(self, columns: Ints) -> tuple[Floats, Floats]:
+        """Each group's shift of the linear predictor and forecast change, NaN if it is unsound."""
+        rest = self.fitter.sample.z[columns.ravel()]
+        squares = (np.square(rest) @ self.weights).reshape(columns.shape)
+        rest -= (rest * self.weights) @ self.z.T @ self.inverse @ self.z
+        score = (rest @ self.residuals).reshape(columns.shape)
+        rest = rest.reshape(*columns.shape, -1)
+        coef = _solved((rest * self.weights) @ rest.mT, score, squares)
+        return np.einsum("gj,gji->gi", coef, rest), -(coef * score).sum(axis=1)
+
+    def _removals(self, columns: Ints) -> tuple[Floats, Floats]:
+        """The same for dropping. Of a group, only columns that no other can replace count."""
+        places = np.full(self.fitter.problem.p + 1, -1)
+        places[self.columns] = np.where(self.tangled[: len(self.z)], -1, np.arange(len(self.z)))
+        at = places[columns]
+        counts = at >= 0
+        if not counts.any():
+            return np.zeros((len(at), len(self.weights))), np.zeros(len(at))
+        pairs = counts[:, :, None] & counts[:, None, :]
+        blocks = np.where(pairs, self.inverse[at[:, :, None], at[:, None, :]], np.eye(at.shape[1]))
+        coef = self.coef[at] * counts
+        pull = _solved(blocks, coef, np.einsum("gjj->gj", blocks))
+        return -np.einsum("gj,gjk->gk", pull, self.inverse[at]) @ self.z, (pull * coef).sum(axis=1)
+
+
+def _by_width(groups: Sequence[Ints], most: int) -> list[tuple[Ints, Ints]]:
+    """Runs of equally wide groups, of about `most` columns: their positions and their columns."""
+    widths = np.fromiter(map(len, groups), np.int64, len(groups))
+    jobs = []
+    for width in np.unique(widths[widths > 0]):
+        which = np.flatnonzero(widths == width)
+        columns = np.array([groups[group] for group in which.tolist()])
+        cuts = slices(len(which), -(-columns.size // max(most, 8)))
+        jobs += [(which[cut], columns[cut]) for cut in cuts]
+    return jobs
+
+
+def _solved(matrices: Floats, vectors: Floats, squares: Floats) -> Floats:
+    """Solve each symmetric system, giving NaN for one that is nearly singular beside `squares`."""
+    scale = 1 / np.sqrt(np.where(squares > 0, squares, 1.0))
+    scaled = matrices * scale[:, :, None] * scale[:, None, :]
+    weak = np.linalg.eigvalsh(scaled)[:, 0] < _WEAK
+    scaled[weak] = np.eye(vectors.shape[1])
+    solutions = np.linalg.solve(scaled, (vectors * scale)[:, :, None])[:, :, 0] * scale
+    solutions[weak] = np.nan
+    return solutions
