@@ -8,6 +8,13 @@ import statsmodels.formula.api as smf
 from tables import hitters, savings
 
 import leanfit as lf
+from leanfit.core.block import Block
+from leanfit.core.family import family_named
+from leanfit.core.problem import Problem
+from leanfit.core.rows import Rows
+from leanfit.core.task import Task
+from leanfit.core.terms import Terms
+from leanfit.methods.table import method_named
 
 pytestmark = pytest.mark.filterwarnings("ignore::leanfit.LeanfitWarning")
 
@@ -173,3 +180,49 @@ def test_separation_does_not_stop_the_search(direction):
     limit = sm.Logit(y[40:], sm.add_constant(signal[40:])).fit(disp=False)
     assert fit.terms == ("flag", "signal")
     assert fit.path["deviance"][fit.chosen] == pytest.approx(-2 * limit.llf, rel=1e-8)
+
+
+class RowsInPieces(Rows):
+    """Rows that can only be passed over."""
+
+    in_memory = False
+
+    def __init__(self, block):
+        self.whole, (self.count, self.width) = block, block.x.shape
+
+    @property
+    def block(self):
+        raise AssertionError("the rows are not in memory")
+
+    def with_columns(self, columns):
+        return RowsInPieces(self.whole.with_columns(columns))
+
+    def map(self, function):
+        return [function(self.whole.take(slice(k, None, 3))) for k in range(3)]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("name", ["forward", "backward", "all_subsets"])
+def test_rows_need_not_be_in_memory(family, name):
+    x = noise(200, 4)
+    y = 1.0 * (x @ [0.5, 0, 1, 0.2] + noise(200, seed=1) > 0)
+    method, terms = method_named(name), Terms.plain(["x0", "x1", "x2", "x3"])
+    problem = Problem(RowsInPieces(Block(x, y)), terms, family_named(family))
+    path = method.run(problem, method.keywords(**method.presets), Task())
+    expected = getattr(lf, name if name == "all_subsets" else "stepwise")
+    coef = expected(x, y, family=family, **method.presets).coef_path
+    np.testing.assert_allclose(np.column_stack([path.intercept, path.coef]), coef, atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_bounds_skip_no_winner_among_rare_or_separated_events(direction, seed):
+    x = noise(40, 6, seed=seed)
+    x[:, :2] = x[:, :2] > 1
+    y = 1.0 * (x @ [3, -2, 2, 1, 0, 0] + noise(40, seed=99) > seed % 3)
+    path = lf.stepwise(x, y, direction=direction).path
+    every = lf.all_subsets(x, y).path
+    for size in range(1, len(path) - 1):
+        origin = set(path["terms"][size + (1 if direction == "backward" else -1)])
+        near = [len(terms) == size and len(origin ^ set(terms)) == 1 for terms in every["terms"]]
+        assert path["deviance"][size] == pytest.approx(every["deviance"][near].min(), abs=1e-6)

@@ -88,5 +88,6 @@ def test_ames_by_forward_search_with_folds_predicts_held_out_rows():
     assert np.isfinite(fit.path["cv_error"]).all()
     with pytest.warns(lf.LeanfitWarning):
         errors = fit.at(len(fit.path) - 1).predict(held_out) - np.log(held_out["Sale_Price"])
+        r2 = fit.score(held_out)["r2"]
     assert np.isfinite(errors).all()
-    assert fit.score(held_out)["r2"] > 0.85
+    assert r2 > 0.85

@@ -1,6 +1,7 @@
 """All subsets: one fitted model for each admissible set of terms."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,7 @@ from leanfit.core.errors import LeanfitError, counted
 from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.progress import progress
-from leanfit.core.runtime import checkpoint
 from leanfit.core.task import Task
-from leanfit.fitting.fit import Fit
-from leanfit.fitting.irls import fit_glm
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.fitting.models import path_of_fits
 from leanfit.fitting.subsets import solve_subsets
@@ -116,10 +114,18 @@ def _fit_least_squares(problem: Problem, members: Bools) -> Path:
 
 
 def _fit_iteratively(problem: Problem, members: Bools) -> Path:
-    fits: list[Fit] = []
+    """Fit subsets in order of their number of terms, each from the fit without its last term."""
+    from leanfit.fitting.batch import BatchFitter
+
+    fitter, counts = BatchFitter(problem), members.sum(axis=1)
+    fits: dict[bytes, Any] = {}
     with progress("All subsets") as report:
-        for row in members:
-            checkpoint()
-            fits.append(fit_glm(problem, problem.terms.columns(row), fits[-1] if fits else None))
+        for count in np.unique(counts):
+            models = members[counts == count]
+            free = models & ~problem.terms.kept
+            smaller = models & ~(free & (free.cumsum(axis=1) == free.sum(axis=1, keepdims=True)))
+            starts = [fits.get(model.tobytes()) for model in smaller]
+            fitted = fitter.fits(list(map(problem.terms.columns, models)), starts)
+            fits.update(zip(map(np.ndarray.tobytes, models), fitted, strict=True))
             report(len(fits) / len(members))
-    return path_of_fits(problem, members, fits)
+    return path_of_fits(problem, members, [fits[model.tobytes()] for model in members])

@@ -33,5 +33,5 @@ class Scope:
         if size > self.max_size:
             raise LeanfitError(
                 f"max_size is {self.max_size}, but the terms that must be in every model already "
-                f"have {counted(size, 'coefficient')}. Raise max_size, or keep fewer terms."
+                f"have {counted(size, 'coefficient')}. Raise max_size, or require fewer terms."
             )

@@ -66,14 +66,8 @@ def _walk_generalised(
 ) -> tuple[Path, Bools]:
     from leanfit.methods.stepwise.generalised import Deviances
 
-    deviances, rule = Deviances(problem), tests.best_move if tests else partial(best_move, ranking)
-    log = walk_from(
-        problem,
-        first,
-        limits,
-        ranking,
-        lambda members, size, _, moves: deviances.best_move(rule, members, size, moves),
-    )
+    deviances = Deviances(problem, tests.best_move if tests else partial(best_move, ranking))
+    log = walk_from(problem, first, limits, ranking, deviances.best_move)
     fits = [deviances.fit(members) for members in log.members]
     return replace(path_of_fits(problem, log.members, fits), size=log.size), log.visited
 
