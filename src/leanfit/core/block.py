@@ -58,3 +58,9 @@ def take_rows(x: Any, rows: Ints | slice) -> Any:
         # Going down each column in turn reads memory in order.
         return x.T.take(rows, axis=1).T
     return x[rows]
+
+
+def checksums(x: Any) -> Floats:
+    """A number for each column that changes with any cell, and is NaN if one is."""
+    with np.errstate(all="ignore"):
+        return (2 + np.arange(x.shape[0]) / x.shape[0]) @ x

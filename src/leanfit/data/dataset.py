@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leanfit.core.arrays import Bools, Floats, Ints
-from leanfit.core.block import Block
+from leanfit.core.block import Block, checksums
 from leanfit.core.errors import LeanfitError, counted, listing
 from leanfit.core.lazy import lazy
 from leanfit.core.problem import Problem
@@ -18,7 +18,7 @@ from leanfit.data.encoder import Encoder, code_terms
 from leanfit.data.expression import Expression
 from leanfit.data.formula import Formula
 from leanfit.data.levels import FactorLayout, factor_layouts
-from leanfit.data.missing import checksums, settle_rows
+from leanfit.data.missing import settle_rows
 from leanfit.data.request import Request
 from leanfit.data.response import Response, learn_response, single_column
 from leanfit.data.table import Table
@@ -105,6 +105,7 @@ def build_dataset(request: Request, rows: Ints | None = None) -> Dataset:
     terms = _with_kept(encoder.structure(), keywords.keep, constants)
     rows_in_memory = MemoryRows(Block(x, y, weights, offset))
     groups = as_levels(single_column(request.groups, table, {})).codes if request.groups else None
+    copied = encoder.coded or constants or table.rows is not None
     return Dataset(
         Problem(rows_in_memory, terms, response.family, formula.intercept),
         encoder,
@@ -113,7 +114,7 @@ def build_dataset(request: Request, rows: Ints | None = None) -> Dataset:
         request.table.count,
         groups,
         tuple(notes),
-        None if encoder.coded or table.rows is not None else table.checksums.get(id(x)),
+        None if copied else table.checksums(encoder.names),
     )
 
 

@@ -1,7 +1,6 @@
 """Which rows are used, settled once for all models."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,20 +16,13 @@ MOST_DROPPED = 1 / 3
 _LARGEST = 1e140
 
 
-def checksums(x: Any) -> Floats:
-    """A number for each column that changes with any cell, and is NaN if one is."""
-    with np.errstate(all="ignore"):
-        return (2 + np.arange(x.shape[0]) / x.shape[0]) @ x
-
-
 def missing_cells(table: Table, names: Sequence[str]) -> dict[str, Bools]:
     """The missing rows of those columns that have any. Infinite values are refused."""
     special = table.special
     plain = [name for name in names if name not in special] if special else names
     suspects = [name for name in names if name in special] if special else []
     if plain:
-        matrix = table.numbers(plain)
-        sums = table.checksums[id(matrix)] = checksums(matrix)
+        sums = table.checksums(plain)
         suspects += [plain[k] for k in np.flatnonzero(~(np.abs(sums) < _LARGEST)).tolist()]
     found = {name: _missing_rows(table, name) for name in suspects}
     return {name: rows for name, rows in found.items() if rows.any()}

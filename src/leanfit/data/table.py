@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from leanfit.core.arrays import Floats, Ints
-from leanfit.core.block import take_rows
+from leanfit.core.block import checksums, take_rows
 from leanfit.core.errors import LeanfitError, listing, unknown
 from leanfit.core.lazy import lazy
 from leanfit.data.column import Column, as_levels, as_numbers, column_of, holds_dates, take
@@ -36,8 +36,7 @@ class Table(ABC):
         # Errors to raise if a column is used, and reasons why `.` passes a column over.
         self.faults: Mapping[str, str] = {}
         self.left_out: dict[str, str] = {}
-        # Column checksums of matrices from `numbers`, by their identity.
-        self.checksums: dict[int, Floats] = {}
+        self._checksums: dict[tuple[str, ...], Floats] = {}
         self._converted: dict[str, Column] = {}
 
     @abstractmethod
@@ -81,8 +80,14 @@ class Table(ABC):
         """These columns as one matrix, which is the user's own where that is possible."""
         if not self.special.isdisjoint(names):
             return np.array([as_numbers(self.column(name), name) for name in names]).T
-        matrix = self._numbers(None if names == self.names else list(map(self._locate, names)))
+        matrix = self._all_rows(names)
         return matrix if self.rows is None else take_rows(matrix, self.rows)
+
+    def checksums(self, names: Sequence[str]) -> Floats:
+        """Of these numeric columns, over all of the table's rows."""
+        if (key := tuple(names)) not in self._checksums:
+            self._checksums[key] = checksums(self._all_rows(names))
+        return self._checksums[key]
 
     def take(self, rows: Ints) -> Self:
         if len(rows) == self.count:
@@ -95,12 +100,15 @@ class Table(ABC):
         if names == self.names:
             return self
         twin = copy.copy(self)
-        twin.names, twin._converted = names, {}
+        twin.names, twin._converted, twin._checksums = names, {}, {}
         twin.__dict__.pop("position", None)
         return twin
 
     def describe_row(self, row: int) -> str:
         return f"row {1 + (row if self.rows is None else self.rows[row]):,} (counting from 1)"
+
+    def _all_rows(self, names: Sequence[str]) -> Any:
+        return self._numbers(None if names == self.names else list(map(self._locate, names)))
 
     def _locate(self, name: str) -> int:
         if name not in self.position:
@@ -157,7 +165,7 @@ class FrameTable(Table):
         return column_of(self.frame.iloc[:, position], self.names[position])
 
     def _numbers(self, positions: list[int] | None) -> Any:
-        key = positions and tuple(positions)
+        key = None if positions is None else tuple(positions)
         if key not in self._last_numbers:
             frame = self.frame if positions is None else self.frame.iloc[:, positions]
             plain = all(isinstance(dtype, np.dtype) for dtype in set(frame.dtypes))
