@@ -110,7 +110,9 @@ def random_problem(kind, seed, count=9):
     y = x @ (rng.standard_normal(p) * (np.repeat(rng.random(count), widths) < 0.5)) + x[:, 3]
     if kind == "conditioned":
         y += left @ rng.standard_normal(p)
-    noise = {"perfect": 0, "nearly perfect": 10 ** -rng.uniform(4, 8)}.get(kind, rng.uniform(0.3, 5))
+    noise = {"perfect": 0, "nearly perfect": 10 ** -rng.uniform(4, 8)}.get(
+        kind, rng.uniform(0.3, 5)
+    )
     y += noise * rng.standard_normal(n)
     kept = rng.choice(3, int(rng.choice([0, 0, 1, 2])), replace=False)
     weights = rng.uniform(0.2, 3, n) if rng.random() < 0.3 else None

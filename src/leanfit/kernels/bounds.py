@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import dot, inner_kernel
-from leanfit.kernels.lanes import subtract_outer, subtract_row
-from leanfit.kernels.nodes import ALL_IN, COEF, DUAL, FREE, REST, SIZE, WEIGHED, WEIGHT, Nodes
+from leanfit.kernels.gram_schmidt import inner_kernel
+from leanfit.kernels.lanes import subtract_row
+from leanfit.kernels.nodes import ALL_IN, COEF, DUAL, FREE, REST, WEIGHT, Nodes
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Floats, Ints
@@ -47,7 +47,7 @@ def single_costs(nodes: Nodes, at: int, costs: Floats) -> None:
 
 
 @inner_kernel
-def ascend(nodes: Nodes, at: int, price: float, scratch: Floats) -> None:
+def ascend(nodes: Nodes, at: int, price: float) -> None:
     """Improve the dual point for models that keep a column if it is worth `price`."""
     inverse, vectors, free = nodes.inverse[at], nodes.vectors[at], nodes.counts[at, FREE]
     for j in range(free):
@@ -82,49 +82,3 @@ def spread_over_terms(costs: Floats, term: Ints, count: int, widths: Ints, total
         totals[term[j]] += costs[j]
     for j in range(count):
         costs[j] = totals[term[j]] / widths[term[j]]
-
-
-@inner_kernel
-def reweigh(nodes: Nodes, at: int, spare: Floats, scratch: Floats) -> None:
-    """Fit W to what is left of H. A Cholesky factorisation of W - H confirms it, or W stays."""
-    inverse, free = nodes.inverse[at], nodes.counts[at, FREE]
-    nodes.counts[at, WEIGHED] = free
-    vector, image, weight = scratch[0, :free], scratch[1, :free], scratch[2, :free]
-    for j in range(free):
-        weight[j] = np.sqrt(inverse[j, j] * nodes.vectors[at, WEIGHT, j])
-        vector[j] = (1.0 if j % 3 else -1.0) / np.sqrt(weight[j])
-    largest = 0.0
-    for _ in range(POWER):
-        for j in range(free):
-            image[j] = dot(vector, inverse[j])
-        top = 0.0
-        for j in range(free):
-            top += image[j] * image[j] / weight[j]
-        largest = top / dot(vector, image)
-        for j in range(free):
-            vector[j] = image[j] / weight[j]
-    for _ in range(2):
-        largest *= SLACK
-        if _dominates(weight, largest, inverse, spare):
-            for j in range(free):
-                nodes.vectors[at, WEIGHT, j] = weight[j] * largest * (1 + 1e-6)
-            return
-
-
-import os
-POWER = int(os.environ.get("POWER", 8))
-SLACK = float(os.environ.get("SLACK", 1.08))
-
-
-@inner_kernel
-def _dominates(weight: Floats, scale: float, inverse: Floats, spare: Floats) -> bool:
-    free = len(weight)
-    for i in range(free):
-        for j in range(free):
-            spare[i, j] = -inverse[i, j]
-        spare[i, i] += scale * weight[i]
-    for last in range(free - 1, -1, -1):
-        if not spare[last, last] > 0:
-            return False
-        subtract_outer(spare, spare, last, 1 / spare[last, last])
-    return True

@@ -13,7 +13,6 @@ import numpy as np
 from leanfit.kernels.bounds import (
     ascend,
     joint_costs,
-    reweigh,
     single_costs,
     sort_into,
     spread_over_terms,
@@ -30,7 +29,6 @@ from leanfit.kernels.nodes import (
     PRICE,
     REST,
     SIZE,
-    WEIGHED,
     Nodes,
     drop_last,
     fix_last,
@@ -42,7 +40,8 @@ if TYPE_CHECKING:
 
 # Below this RSS, on a unit target, the view from below has too few digits left to be of use.
 _LEGIBLE = 1e-9
-_NO_TERM = -1
+# Operations that a node costs whatever its width.
+_OVERHEAD = 600
 
 
 class Search(NamedTuple):
@@ -56,10 +55,11 @@ class Search(NamedTuple):
     found_rss: Floats
     found_size: Ints
     tally: Ints  # the models found, and the operations done
-    verdicts: Ints  # scratch, by term
+    # Scratch: OPEN, FIX or DROP by term; the open sizes; two terms; three rows by column.
+    verdicts: Ints
+    sizes: Ints
+    pair: Ints
     scratch: Floats
-    spare: Floats
-    knobs: Floats
 
 
 FOUND, WORK = range(2)
@@ -89,8 +89,7 @@ def _close(nodes: Nodes, at: int, search: Search) -> bool:
     """
     gram, cross, term = nodes.gram[at], nodes.vectors[at, CROSS], nodes.term[at]
     size, floor, ceilings = nodes.counts[at, SIZE], nodes.floor[at], search.ceilings
-    diagonal, excess = search.scratch[0], search.scratch[1]
-    pair = search.verdicts[len(search.widths) :]
+    diagonal, pair = search.scratch[0], search.pair
     for j in range(nodes.counts[at, FREE]):
         diagonal[j] = gram[j, j]
     for i in range(nodes.counts[at, FREE] - 1, -1, -1):
@@ -134,67 +133,62 @@ def _settle_ends(nodes: Nodes, at: int, search: Search) -> None:
 
 
 @inner_kernel
-def _open_sizes(nodes: Nodes, at: int, search: Search, sizes: Ints) -> int:
+def _open_sizes(nodes: Nodes, at: int, search: Search) -> int:
+    """Put the sizes at which the node may still matter in `search.sizes`, and count them."""
     size, count = nodes.counts[at, SIZE], 0
     for k in range(size, min(size + nodes.counts[at, FREE] + 1, len(search.ceilings))):
-        sizes[count] = k
+        search.sizes[count] = k
         count += nodes.floor[at, k] <= search.ceilings[k]
     return count
 
 
 @inner_kernel
-def _bound(nodes: Nodes, at: int, search: Search, sizes: Ints, count: int) -> int:
-    """Raise the floors and give verdicts on terms. Return how many `sizes` are still open."""
+def _bound_singly(nodes: Nodes, at: int, search: Search, count: int) -> float:
+    """Apply the bound from single drops. Return the most that any drop may still cost."""
     free, floor, ceilings = nodes.counts[at, FREE], nodes.floor[at], search.ceilings
-    full, rss, term = nodes.counts[at, SIZE] + free, nodes.values[at, ALL_IN], nodes.term[at]
-    single, joint = search.scratch[0], search.scratch[1]
-    ordered, sums = search.scratch[2], search.scratch[3]
-    single_costs(nodes, at, single)
-    sort_into(ordered, single, free)
-    room = 0.0
+    full, rss = nodes.counts[at, SIZE] + free, nodes.values[at, ALL_IN]
+    costs, ordered, room = search.scratch[0], search.scratch[1], 0.0
+    single_costs(nodes, at, costs)
+    sort_into(ordered, costs, free)
     for i in range(count):
-        k = sizes[i]
+        k = search.sizes[i]
         floor[k] = max(floor[k], rss + ordered[full - k - 1])
         room = max(room, ceilings[k] - rss if floor[k] <= ceilings[k] else 0.0)
-    fix_above, drop_below = np.inf, -np.inf
-    for attempt in range(int(search.knobs[0])):
-        count = _open_sizes(nodes, at, search, sizes)
-        if count == 0:
-            return 0
-        # The dual point suits one size best. Aim at the middle one, and again if that closes it.
-        aim = sizes[int((count - 1) * search.knobs[1] + 0.5)]
-        price = (ordered[full - aim - 1] + ordered[min(full - aim, free - 1)]) / 2
-        if attempt == 0 and nodes.values[at, PRICE] > 0:
-            price = nodes.values[at, PRICE]
-        ascend(nodes, at, min(price, room, 1.0), search.scratch)
-        shared = joint_costs(nodes, at, joint)
-        if search.grouped:
-            spread_over_terms(joint, term, free, search.widths, sums)
-        sort_into(ordered, joint, free)
-        for j in range(free):
-            shared += ordered[j]
-            sums[j] = shared
-        search.tally[WORK] += free * free
-        fix_above, drop_below, closed = -np.inf, np.inf, 0
-        for i in range(count):
-            k = sizes[i]
-            drops = full - k
-            floor[k] = max(floor[k], sums[drops - 1])
-            slack = ceilings[k] - sums[drops - 1]
-            if slack >= 0:
-                fix_above = max(fix_above, ordered[drops - 1] + slack)
-                drop_below = min(drop_below, ordered[drops] - slack if drops < free else -np.inf)
-            else:
-                closed += 1
-        nodes.values[at, PRICE] = (ordered[full - aim - 1] + ordered[min(full - aim, free - 1)]) / 2
-        if (closed == 0 if search.knobs[2] else floor[aim] <= ceilings[aim]):
-            break
     for j in range(free):
-        if single[j] > room or joint[j] > fix_above:
+        if costs[j] > room:
+            search.verdicts[nodes.term[at, j]] = FIX
+    return room
+
+
+@inner_kernel
+def _bound_jointly(nodes: Nodes, at: int, search: Search, count: int, room: float) -> None:
+    """Apply the bound from joint drops, and rule on the terms that it leaves no choice about."""
+    free, floor, term = nodes.counts[at, FREE], nodes.floor[at], nodes.term[at]
+    costs, ordered, sums = search.scratch[0], search.scratch[1], search.scratch[2]
+    ascend(nodes, at, min(nodes.values[at, PRICE], room))
+    total = joint_costs(nodes, at, costs)
+    if search.grouped:
+        spread_over_terms(costs, term, free, search.widths, sums)
+    sort_into(ordered, costs, free)
+    for j in range(free):
+        total += ordered[j]
+        sums[j] = total
+    fix_above, drop_below = -np.inf, np.inf
+    for i in range(count):
+        k = search.sizes[i]
+        drops = nodes.counts[at, SIZE] + free - k
+        floor[k] = max(floor[k], sums[drops - 1])
+        slack = search.ceilings[k] - sums[drops - 1]
+        if slack >= 0:
+            fix_above = max(fix_above, ordered[drops - 1] + slack)
+            drop_below = min(drop_below, ordered[drops] - slack if drops < free else -np.inf)
+        if i == count // 2:  # a price suits one size best; the middle one prunes most
+            nodes.values[at, PRICE] = (ordered[drops - 1] + ordered[min(drops, free - 1)]) / 2
+    for j in range(free):
+        if costs[j] > fix_above:
             search.verdicts[term[j]] = FIX
-        elif joint[j] < drop_below:
+        elif costs[j] < drop_below:
             search.verdicts[term[j]] = DROP
-    return _open_sizes(nodes, at, search, sizes)
 
 
 @inner_kernel
@@ -217,57 +211,65 @@ def _enforce(nodes: Nodes, at: int, search: Search) -> int:
                 fix_last(nodes, at, at)
             else:
                 drop_last(nodes, at)
-    for t in range(len(search.widths)):
-        verdicts[t] = OPEN
+    _clear(verdicts)
     return free - nodes.counts[at, FREE]
 
 
 @inner_kernel
-def _weightiest(nodes: Nodes, at: int, search: Search) -> int:
-    """The column that the relaxed model would miss most."""
-    free, worth = nodes.counts[at, FREE], search.scratch[0]
-    for j in range(free):
-        worth[j] = (nodes.vectors[at, REST, j] ** 2 + search.knobs[3] * nodes.vectors[at, 0, j] ** 2) / nodes.inverse[at, j, j]
-    best = free - 1
-    for j in range(free):
-        if worth[j] > worth[best]:
-            best = j
-    return best
+def _clear(verdicts: Ints) -> None:
+    for term in range(len(verdicts)):
+        verdicts[term] = OPEN
+
+
+@inner_kernel
+def _branch(nodes: Nodes, at: int, search: Search) -> None:
+    """Drop the term that the relaxed model would miss most; the next node has it fixed in."""
+    best, most = nodes.counts[at, FREE] - 1, 0.0
+    for j in range(nodes.counts[at, FREE]):
+        worth = nodes.vectors[at, REST, j] ** 2 / nodes.inverse[at, j, j]
+        if worth > most:
+            best, most = j, worth
+    term = nodes.term[at, best]
+    move_last(nodes, at, best)
+    fix_last(nodes, at, at + 1)
+    drop_last(nodes, at)
+    for side in range(2 if search.grouped or len(search.links) else 0):
+        search.verdicts[term] = FIX if side else DROP
+        _enforce(nodes, at + side, search)
+
+
+@inner_kernel
+def _closable(nodes: Nodes, at: int, search: Search, count: int) -> bool:
+    room = search.sizes[count - 1] - nodes.counts[at, SIZE]
+    return room <= 2 and nodes.values[at, NONE_IN] > _LEGIBLE
 
 
 @vector_kernel
-def explore(nodes: Nodes, depth: int, search: Search, sizes: Ints, most_work: int) -> int:
+def explore(nodes: Nodes, depth: int, search: Search, most_work: int) -> int:
     """Search the first `depth` nodes until work, list or stack run out. Return how many remain."""
     while 0 < depth < len(nodes.counts) and search.tally[WORK] < most_work:
         at = depth - 1
-        if search.tally[FOUND] + nodes.counts[at, FREE] + 4 >= len(search.found):
+        free = nodes.counts[at, FREE]
+        if search.tally[FOUND] + free + 4 >= len(search.found):
             break
+        search.tally[WORK] += _OVERHEAD + free * free
         _settle_ends(nodes, at, search)
-        free, size = nodes.counts[at, FREE], nodes.counts[at, SIZE]
-        search.tally[WORK] += 200 + free * free
-        search.tally[2] += 1
-        count = _open_sizes(nodes, at, search, sizes)
-        closable = nodes.values[at, NONE_IN] > _LEGIBLE
-        if count and not search.blind and not (closable and sizes[count - 1] <= size + search.knobs[5]):
-            if 8 < free < search.knobs[4] * nodes.counts[at, WEIGHED] and sizes[count-1] > size + search.knobs[7]:
-                reweigh(nodes, at, search.spare, search.scratch)
-            count = _bound(nodes, at, search, sizes, count)
-        finished = count == 0
-        if count and closable and sizes[count - 1] <= size + 2:
-            finished = True
-            if not _close(nodes, at, search):
+        count, room = _open_sizes(nodes, at, search), 0.0
+        for stage in range(0 if search.blind else 2):
+            if count == 0 or _closable(nodes, at, search, count):
                 break
-        if finished:
-            for t in range(len(search.widths)):
-                search.verdicts[t] = OPEN
+            if stage == 0:
+                room = _bound_singly(nodes, at, search, count)
+            else:
+                _bound_jointly(nodes, at, search, count, room)
+            count = _open_sizes(nodes, at, search)
+        if count == 0 or _closable(nodes, at, search, count):
+            _clear(search.verdicts)
+            if count and not _close(nodes, at, search):
+                break
             depth -= 1
-        elif _enforce(nodes, at, search) == 0 or (search.knobs[6] and nodes.counts[at, FREE] > 1 and sizes[count - 1] > nodes.counts[at, SIZE] + 2):
-            move_last(nodes, at, _weightiest(nodes, at, search))
-            term = nodes.term[at, nodes.counts[at, FREE] - 1]
-            fix_last(nodes, at, depth)
-            drop_last(nodes, at)
-            for side in range(2 if search.grouped or len(search.links) else 0):
-                search.verdicts[term] = FIX if side else DROP
-                _enforce(nodes, at + side, search)
+        elif _enforce(nodes, at, search) == 0:
+            _branch(nodes, at, search)
+            search.tally[WORK] += free * free
             depth += 1
     return depth

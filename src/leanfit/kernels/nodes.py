@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 # The rows of `vectors`: b; the dual point a; b - H a; a diagonal W >= H; products with the target.
 COEF, DUAL, REST, WEIGHT, CROSS = range(5)
-# The entries of `counts`: free columns; fixed columns; free columns when W was last fitted.
-FREE, SIZE, WEIGHED = range(3)
+# The entries of `counts`: free columns; fixed columns.
+FREE, SIZE = range(2)
 # The entries of `values`: the RSS with all free columns, and with none; the price of a column.
 ALL_IN, NONE_IN, PRICE = range(3)
 OPEN, FIX, DROP = range(3)

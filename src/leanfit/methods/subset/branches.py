@@ -29,7 +29,9 @@ class Brancher:
     def __init__(self, leaders: Leaders) -> None:
         self.problem, self.terms = leaders.problem, leaders.problem.terms
         self.min_size = leaders.min_size
-        pairs = [(child, parent) for child, parents in leaders.parents.items() for parent in parents]
+        pairs = [
+            (child, parent) for child, parents in leaders.parents.items() for parent in parents
+        ]
         self.links = np.array(pairs, dtype=np.int64).reshape(-1, 2)
 
     def root(self) -> Branch:

@@ -4,12 +4,12 @@ In a round each worker searches its own subtree under the same ceilings for the 
 work, so nothing depends on which of them is quicker.
 """
 
+import time
 from math import comb
-from operator import methodcaller
 
 import numpy as np
 
-from leanfit.core.arrays import Floats
+from leanfit.core.arrays import Bools, Floats
 from leanfit.core.runtime import map_threads, thread_count
 from leanfit.core.task import Task
 from leanfit.methods.subset.branches import MOST_COLUMNS, Brancher
@@ -21,7 +21,9 @@ from leanfit.methods.subset.swaps import swap_search
 # A round lasts this share of the work so far, within these nominal seconds.
 _ROUND_SHARE, _SHORTEST_ROUND, _LONGEST_ROUND = 0.15, 1e-3, 0.05
 # An executor takes over after this much work, in rounds long enough to pay for the journey.
-_REMOTE_AFTER, _REMOTE_ROUND, _REMOTE_JOBS = 0.5, 0.25, 16
+_REMOTE_AFTER, _REMOTE_ROUND, _REMOTE_JOBS = 0.5, 0.06, 32
+# Without a time limit, the progress bar supposes that this many seconds are always left.
+_PATIENCE = 60.0
 # Nominal seconds for fitting one model.
 _FIT = 6e-5
 # The most subsets worth trying one by one, where more columns than rows leave no bound.
@@ -32,6 +34,8 @@ class LeastSquaresEngine:
     def __init__(self, leaders: Leaders, task: Task) -> None:
         self.leaders, self.executor = leaders, task.executor
         self.brancher = Brancher(leaders)
+        self.goal = Goal(False, leaders.sizes < 0)
+        self.ceilings = np.empty(0)
 
     def seed(self, budget: Budget) -> None:
         swap_search(self.leaders, budget)
@@ -48,24 +52,31 @@ class LeastSquaresEngine:
         return free > 1.2 * leaders.problem.n and comb(free, min(room, free // 2)) > _MOST_BLIND
 
     def prove(self, goal: Goal, budget: Budget) -> Floats:
-        branches, subtrees, spent = [self.brancher.root()], [], 0.0
+        branches = [self.brancher.root()]
+        subtrees: list[Subtree] = []
         self.goal, self.ceilings = goal, self.leaders.ceilings(goal)
+        started, spent = time.monotonic(), 0.0
         while (branches or subtrees) and not budget.exhausted:
             if subtrees:
                 subtrees, work = self._round(subtrees, spent, budget)
+            elif (work := self.brancher.cost(branches[-1], self.ceilings)) > 4 * budget.work:
+                break
             else:
-                work = self._expand(branches, subtrees, budget)
+                work += self._expand(branches, subtrees)
             spent += work
             budget.spend(work)
+            # The size of the tree is unknown, so the bar shows how much of the allowance is used.
+            elapsed = time.monotonic() - started
+            allowed = min(budget.deadline - started, elapsed + _PATIENCE)
+            budget.report(min(max(spent / (spent + max(budget.work, 0)), elapsed / allowed), 1))
         floor = np.full(len(self.ceilings), min((b.floor for b in branches), default=np.inf))
         for subtree in subtrees:
             floor = np.minimum(floor, subtree.floor(len(floor)))
         return floor
 
-    def _expand(self, branches: list[Branch], subtrees: list[Subtree], budget: Budget) -> float:
-        branch = branches.pop()
-        work = self.brancher.cost(branch, self.ceilings)
-        for part in self.brancher.expand(branch, self.ceilings):
+    def _expand(self, branches: list[Branch], subtrees: list[Subtree]) -> float:
+        work = 0.0
+        for part in self.brancher.expand(branches.pop(), self.ceilings):
             if isinstance(part, Branch):
                 branches.append(part)
             elif isinstance(part, Subtree):
@@ -83,8 +94,13 @@ class LeastSquaresEngine:
         waiting, running = subtrees[:-workers], subtrees[-workers:]
         length = min(max(_ROUND_SHARE * spent / workers, _SHORTEST_ROUND), _LONGEST_ROUND)
         length = min(_REMOTE_ROUND if remote else length, budget.work / len(running))
-        advance = methodcaller("advance", self.ceilings, length)
-        results = list((remote.map if remote else map_threads)(advance, running))
+        if remote:
+            jobs = [
+                remote.submit(_advance_copy, s.packed(), self.ceilings, length) for s in running
+            ]
+            results = [job.result() for job in jobs]
+        else:
+            results = map_threads(lambda subtree: subtree.advance(self.ceilings, length), running)
         work = 0.0
         for subtree, found, done in results:
             work += done + self._verify(found)
@@ -100,10 +116,17 @@ class LeastSquaresEngine:
                 work += self._offer(found.members[row])
         return work
 
-    def _offer(self, members: np.ndarray) -> float:
+    def _offer(self, members: Bools) -> float:
         if self.leaders.offer(members):
             self.ceilings = self.leaders.ceilings(self.goal)
         return _FIT
+
+
+def _advance_copy(
+    subtree: Subtree, ceilings: Floats, work: float
+) -> tuple[Subtree, Candidates, float]:
+    subtree, found, done = subtree.unpacked().advance(ceilings, work)
+    return subtree.packed(), found, done
 
 
 def _divided(subtrees: list[Subtree], count: int) -> list[Subtree]:

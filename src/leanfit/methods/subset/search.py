@@ -23,7 +23,7 @@ _FEW_TERMS = 5
 
 # The work that prove="auto" allows, in the units of Budget: for the winner, for all sizes of a
 # problem of ordinary width, and for the cheapest sizes of any other.
-_WINNER_WORK, _ALL_SIZES_WORK, _CHEAP_SIZES_WORK = 8.0, 0.5, 0.004
+_WINNER_WORK, _ALL_SIZES_WORK, _CHEAP_SIZES_WORK = 8.0, 0.5, 0.008
 _ORDINARY_WIDTH = 45
 
 # A bound this near to a deviance proves it.
@@ -53,6 +53,11 @@ def _engine(leaders: Leaders, task: Task) -> Engine:
     return GlmEngine(leaders, task)
 
 
+def _cheap_work(problem: Problem) -> float:
+    """Little beside the work that any search of this many columns takes."""
+    return _CHEAP_SIZES_WORK * (1 + (min(problem.p, 1000) / 250) ** 2)
+
+
 class _Search:
     """One run. No model of size k has a deviance below `bound[k]`."""
 
@@ -79,6 +84,7 @@ class _Search:
         else:
             self._resume(self.task.earlier)
         self._fill_sizes()
+        self._bound_by_the_ends()
         every_size = self.task.by in ("cv", "press")
         if prove == "auto":
             self._prove_what_is_cheap(engine, every_size)
@@ -87,8 +93,16 @@ class _Search:
             self._prove(engine, goal, self._budget(np.inf))
         missing = self._goal(winner=False, sizes=np.isinf(self.leaders.deviance))
         if missing.sizes.any() and not engine.hopeless(missing):
-            self._prove(engine, missing, self._budget(_CHEAP_SIZES_WORK))
+            self._prove(engine, missing, self._budget(_cheap_work(self.leaders.problem)))
         self._fill_sizes()
+
+    def _bound_by_the_ends(self) -> None:
+        """The smallest size has one model, and no model fits better than the one of all terms."""
+        leaders = self.leaders
+        self.bound[leaders.min_size] = leaders.deviance[leaders.min_size]
+        largest = leaders.of_size[max(leaders.of_size)]
+        if largest.members.all():
+            self.bound = np.maximum(self.bound, largest.fit.deviance)
 
     def _prove_what_is_cheap(self, engine: Engine, every_size: bool) -> None:
         leaders = self.leaders
@@ -102,11 +116,12 @@ class _Search:
         if self.task.in_fold:
             return
         # The sizes at either end have the fewest subsets.
+        work = _cheap_work(leaders.problem)
         for sizes in (leaders.sizes, leaders.sizes[::-1]):
-            budget = self._budget(_CHEAP_SIZES_WORK / 2)
-            for size in sizes[~self._proven()[sizes]]:
-                goal = Goal(False, leaders.sizes == size)
-                if engine.hopeless(goal) or not self._prove(engine, goal, budget):
+            budget = self._budget(work / 2)
+            for band in np.split(sizes[~self._proven()[sizes]], [1, 2, 4, 8, 16, 32]):
+                goal = Goal(False, np.isin(leaders.sizes, band))
+                if not len(band) or engine.hopeless(goal) or not self._prove(engine, goal, budget):
                     break
 
     def _prove(self, engine: Engine, goal: Goal, budget: Budget) -> bool:
@@ -137,7 +152,9 @@ class _Search:
         leaders = self.leaders
         terms = leaders.problem.terms
         for size in range(leaders.min_size, leaders.max_size):
-            wanted = np.isinf(leaders.deviance[size + 1]) or leaders.deviance[size] <= leaders.perfect
+            wanted = (
+                np.isinf(leaders.deviance[size + 1]) or leaders.deviance[size] <= leaders.perfect
+            )
             if wanted and size in leaders.of_size:
                 members = leaders.of_size[size].members
                 for term in np.flatnonzero(~members & (terms.widths == 1))[:_FEW_TERMS]:

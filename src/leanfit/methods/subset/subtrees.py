@@ -1,9 +1,11 @@
 """Well-conditioned parts of the least-squares search, packed for the compiled branch and bound."""
 
 from dataclasses import dataclass, replace
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.kernels import nodes as layout
@@ -17,8 +19,7 @@ _ROUNDING, _MARGIN = 1e-15, 1e-10
 _OPERATION, _CALL = 4e-10, 5e-5
 _LIST_LENGTH = 256
 _STACK_CELLS = 1 << 18
-KNOBS = np.array([3, 0.5, 0, 0.0, 0.0, 1, 0, 4.0])
-STATS = np.zeros(3, int)
+_BALANCING_STEPS = 3
 
 
 class Candidates(NamedTuple):
@@ -59,22 +60,32 @@ class Subtree:
     links: Ints
     blind: bool
     nodes: Nodes
-    depth: int
+    capacity: int
+    depth: int = 1
 
     @property
     def crowded(self) -> bool:
-        return self.depth == len(self.nodes.counts)
+        return self.depth == self.capacity
 
     def halves(self) -> list["Subtree"]:
         """Alternate nodes go to each, which shares the work about evenly."""
         return [self._with_nodes(slice(first, self.depth, 2)) for first in range(2)]
 
     def _with_nodes(self, cut: slice) -> "Subtree":
-        nodes = Nodes(*(_aligned(array.shape, array.dtype) for array in self.nodes))
+        nodes = Nodes(*(_aligned((self.capacity, *a.shape[1:]), a.dtype) for a in self.nodes))
         depth = len(self.nodes.counts[cut])
         for ours, theirs in zip(self.nodes, nodes, strict=True):
             theirs[:depth] = ours[cut]
         return replace(self, nodes=nodes, depth=depth)
+
+    def packed(self) -> "Subtree":
+        """Without the unused part of the stack, for a journey to another process."""
+        return replace(self, nodes=Nodes(*(array[: self.depth] for array in self.nodes)))
+
+    def unpacked(self) -> "Subtree":
+        """A copy to work on. What an executor delivers may be read-only, or be sent again."""
+        own = replace(self, widths=self.widths.copy(), links=self.links.copy())
+        return own._with_nodes(slice(self.depth))
 
     def floor(self, count: int) -> Floats:
         """A lower bound on what is left, for each of `count` sizes from 0."""
@@ -108,15 +119,13 @@ class Subtree:
             found=np.empty((length, terms), dtype=bool),
             found_rss=np.empty(length),
             found_size=np.empty(length, dtype=np.int64),
-            tally=np.zeros(3, dtype=np.int64),
-            verdicts=np.zeros(terms + 2, dtype=np.int64),
-            scratch=_aligned((4, width), float),
-            spare=_aligned((width, width), float),
-            knobs=KNOBS,
+            tally=np.zeros(2, dtype=np.int64),
+            verdicts=np.zeros(terms, dtype=np.int64),
+            sizes=np.empty(width + 2, dtype=np.int64),
+            pair=np.empty(2, dtype=np.int64),
+            scratch=np.empty((3, width)),
         )
-        sizes = np.empty(len(search.ceilings) + 1, dtype=np.int64)
-        depth = explore(self.nodes, self.depth, search, sizes, int(work / _OPERATION) + 1)
-        STATS[:] += search.tally
+        depth = explore(self.nodes, self.depth, search, int(work / _OPERATION) + 1)
         count = search.tally[FOUND]
         members = np.tile(self.branch.fixed, (count, 1))
         members[:, self.branch.free] = search.found[:count]
@@ -140,7 +149,7 @@ def subtree_of(
     widths = np.bincount(term)
     nodes = _empty_nodes(free, len(widths), sizes - reduction.size + 2)
     nodes.term[0, :free] = term
-    nodes.counts[0] = free, 0, free
+    nodes.counts[0] = free, 0
     nodes.floor[0] = np.where(_reachable(widths, nodes.floor.shape[1]), 0.0, np.inf)
     nodes.gram[0, :free, :free] = columns.T @ columns - shift * np.eye(free)
     nodes.vectors[0, layout.CROSS, :free] = target @ columns
@@ -156,8 +165,8 @@ def subtree_of(
         nodes.vectors[0, layout.WEIGHT, :free] = _dominating_diagonal(inverse)
         nodes.values[0, layout.ALL_IN] = target[free:] @ target[free:]
         noise += (noise + shift * scale) * np.sqrt(np.trace(inverse) / free)
-    blind = inverse_root is None
-    return Subtree(branch, reduction.size, scale, noise, widths, links, blind, nodes, depth=1)
+    blind, capacity = inverse_root is None, len(nodes.counts)
+    return Subtree(branch, reduction.size, scale, noise, widths, links, blind, nodes, capacity)
 
 
 def _empty_nodes(free: int, terms: int, sizes: int) -> Nodes:
@@ -168,7 +177,7 @@ def _empty_nodes(free: int, terms: int, sizes: int) -> Nodes:
         gram=_aligned((capacity, width, width), float),
         vectors=_aligned((capacity, 5, width), float),
         term=np.empty((capacity, width), dtype=np.int64),
-        counts=np.empty((capacity, 3), dtype=np.int64),
+        counts=np.empty((capacity, 2), dtype=np.int64),
         values=np.empty((capacity, 3)),
         fixed=np.empty((capacity, terms), dtype=bool),
         floor=np.empty((capacity, sizes)),
@@ -178,9 +187,9 @@ def _empty_nodes(free: int, terms: int, sizes: int) -> Nodes:
     return nodes
 
 
-def _aligned(shape: tuple[int, ...], dtype: "np.typing.DTypeLike") -> np.ndarray:
+def _aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """An empty array that starts on a cache line, as its padded rows then all do."""
-    length = np.dtype(dtype).itemsize * int(np.prod(shape))
+    length = np.dtype(dtype).itemsize * prod(shape)
     raw = np.empty(length + 64, dtype=np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + length].view(dtype).reshape(shape)
@@ -197,14 +206,11 @@ def _reachable(widths: Ints, count: int) -> list[bool]:
 def _dominating_diagonal(matrix: Floats) -> Floats:
     """A small diagonal that exceeds a positive definite matrix."""
     weight = matrix.diagonal().copy()
-    for _ in range(BALANCE[0]):
+    for _ in range(_BALANCING_STEPS):
         # Columns that load on the leading eigenvectors get more weight, so the rest need less.
         power = matrix / np.sqrt(np.outer(weight, weight))
-        for _ in range(BALANCE[1]):
-            power = power @ power
-        weight *= np.einsum("ij,ij->i", power, power) ** (BALANCE[2] / 2 ** (BALANCE[1] + 1))
+        power = power @ power
+        power = power @ power
+        weight *= np.einsum("ij,ij->i", power, power) ** (1 / 6)
     largest = np.linalg.eigvalsh(matrix / np.sqrt(np.outer(weight, weight)))[-1]
     return weight * largest * (1 + 1e-6)
-
-
-BALANCE = [3, 2, 1.0]
