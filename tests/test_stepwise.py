@@ -1,5 +1,7 @@
 """Stepwise search on the inputs that trouble it."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,7 +54,7 @@ def test_p_values_are_those_of_partial_f_tests():
     steps = lf.stepwise("Salary ~ .", rows, by="pvalue").steps
     terms = ["1", *steps["term"]]
     fits = [smf.ols("Salary ~ " + "+".join(terms[: k + 1]), rows).fit() for k in range(len(terms))]
-    tests = [large.compare_f_test(small)[:2] for small, large in zip(fits, fits[1:], strict=False)]
+    tests = [large.compare_f_test(small)[:2] for small, large in pairwise(fits)]
     np.testing.assert_allclose(steps[["statistic", "p_value"]], tests, rtol=1e-8)
     assert len(steps) == 6
 

@@ -1,6 +1,6 @@
 """Exact deviances for a walk over generalised linear models, fitting only moves that could win."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -9,10 +9,8 @@ from leanfit.core.problem import Problem
 from leanfit.fitting.batch import BatchFitter
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.neighbours import Neighbours
-from leanfit.kernels.walk import NO_MOVE, Moves
-
-# From a model's size and deviance, and its open moves, to the position of the best or NO_MOVE.
-Rule = Callable[[int, float, Moves], int]
+from leanfit.kernels.walk import NO_MOVE, Moves, Ranking, best_move
+from leanfit.methods.stepwise.rules import Significance
 
 # A move is given up only when it is worse than another by this much more than a tie.
 _MARGIN = 1e-8
@@ -21,13 +19,14 @@ _MARGIN = 1e-8
 class Deviances:
     """Sizes still come from the least-squares factorisation, as rank is the design's alone."""
 
-    def __init__(self, problem: Problem, rule: Rule) -> None:
-        self.terms, self.fitter, self.rule = problem.terms, BatchFitter(problem), rule
+    def __init__(self, problem: Problem, ranking: Ranking, tests: Significance | None) -> None:
+        self.terms, self.fitter = problem.terms, BatchFitter(problem)
+        self.ranking, self.tests = ranking, tests
         self.fits: dict[bytes, Fit] = {}
         self.latest: Fit | None = None
 
     def fit(self, members: Bools) -> Fit:
-        self._fit_models(members[None, :], np.inf)
+        self._fit_models(members[None, :], np.full(1, np.inf))
         return self.fits[members.tobytes()]
 
     def best_move(self, members: Bools, size: int, _rss: float, moves: Moves) -> int:
@@ -35,18 +34,27 @@ class Deviances:
         fit = self.latest = self.fit(members)
         moves.deviance[:], estimate = self._forecast(fit, size, moves)
         settled = np.zeros(len(moves.terms), dtype=bool)
-        while (best := self.rule(size, fit.deviance, moves)) != NO_MOVE and not settled[best]:
-            # Any rule prefers the lowest deviance among moves to one size.
-            rivals = moves.size == moves.size[best]
-            ceiling = (1 + _MARGIN) * moves.deviance[rivals & settled].min(initial=np.inf) + _MARGIN
-            chosen = np.flatnonzero(rivals & ~settled & (moves.deviance <= ceiling))
-            if ceiling == np.inf:
-                chosen = chosen[[estimate[chosen].argmin()]]
-            else:
-                chosen = np.union1d(chosen, [best])
+        rule = self.tests.best_move if self.tests else partial(best_move, self.ranking)
+        while (best := rule(size, fit.deviance, moves)) != NO_MOVE and not settled[best]:
+            chosen, ceilings = self._contenders(moves, estimate, settled, best)
             models = members ^ (moves.terms[chosen, None] == np.arange(len(members)))
-            moves.deviance[chosen], settled[chosen] = self._fit_models(models, ceiling), True
+            moves.deviance[chosen], settled[chosen] = self._fit_models(models, ceilings), True
         return best
+
+    def _contenders(
+        self, moves: Moves, estimate: Floats, settled: Bools, best: int
+    ) -> tuple[Ints, Floats]:
+        """The moves to fit next, and the deviances above which they lose to a settled one."""
+        slope, shift = self.ranking.slope[moves.size], self.ranking.shift[moves.size]
+        # Tests agree with the criterion only among moves to one size.
+        rivals = (moves.size == moves.size[best]) | (self.tests is None)
+        lead = (slope * moves.deviance + shift)[rivals & settled].min(initial=np.inf)
+        waiting = np.flatnonzero(rivals & ~settled)
+        if lead == np.inf:
+            return waiting[[(slope * estimate + shift)[waiting].argmin()]], np.full(1, np.inf)
+        ceilings = (lead * (1 + _MARGIN) + _MARGIN - shift) / slope
+        chosen = np.union1d(waiting[(moves.deviance <= ceilings)[waiting]], [best])
+        return chosen, ceilings[chosen]
 
     def _forecast(self, fit: Fit, size: int, moves: Moves) -> Floats:
         """A lower bound on each move's deviance, and below it an estimate."""
@@ -64,11 +72,11 @@ class Deviances:
         forecast[:, ~adding] = near.dropping(dropped)
         return forecast
 
-    def _fit_models(self, models: Bools, ceiling: float) -> list[float]:
-        """The deviance of each model, or infinity once it is proven to be above the ceiling."""
-        new = [members for members in models if members.tobytes() not in self.fits]
-        columns = list(map(self.terms.columns, new))
-        fits = self.fitter.fits(columns, [self.latest] * len(new), np.full(len(new), ceiling))
-        self.fits |= {members.tobytes(): fit for members, fit in zip(new, fits, strict=True) if fit}
-        known = (self.fits.get(members.tobytes()) for members in models)
-        return [fit.deviance if fit else np.inf for fit in known]
+    def _fit_models(self, models: Bools, ceilings: Floats) -> list[float]:
+        """The deviance of each model, or infinity once it is proven to be above its ceiling."""
+        keys = [members.tobytes() for members in models]
+        new = [k for k, key in enumerate(keys) if key not in self.fits]
+        columns = [self.terms.columns(models[k]) for k in new]
+        fits = self.fitter.fits(columns, [self.latest] * len(new), ceilings[new])
+        self.fits |= {keys[k]: fit for k, fit in zip(new, fits, strict=True) if fit}
+        return [self.fits[key].deviance if key in self.fits else np.inf for key in keys]

@@ -1,7 +1,6 @@
 """Stepwise search: walk from a first model, and keep the best model visited at each size."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from leanfit.core.problem import Problem
 from leanfit.core.task import Task
 from leanfit.fitting.models import path_of_fits
 from leanfit.fitting.scoring import Scorer
-from leanfit.kernels.walk import Limits, Ranking, best_move
+from leanfit.kernels.walk import Limits, Ranking
 from leanfit.methods.keywords import StepwiseKeywords
 from leanfit.methods.scope import Scope
 from leanfit.methods.stepwise.rules import Significance, criterion_ranking
@@ -66,7 +65,7 @@ def _walk_generalised(
 ) -> tuple[Path, Bools]:
     from leanfit.methods.stepwise.generalised import Deviances
 
-    deviances = Deviances(problem, tests.best_move if tests else partial(best_move, ranking))
+    deviances = Deviances(problem, ranking, tests)
     log = walk_from(problem, first, limits, ranking, deviances.best_move)
     fits = [deviances.fit(members) for members in log.members]
     return replace(path_of_fits(problem, log.members, fits), size=log.size), log.visited
