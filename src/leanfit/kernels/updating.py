@@ -11,7 +11,7 @@ basis columns, it is the direction that the model loses with that column.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -116,7 +116,8 @@ def solve(qr: Factorisation, coef: Floats) -> float:
 
 
 @merged_kernel
-def _try_add(qr: Factorisation, first: int, end: int, current: float) -> tuple[float, int]:
+def _try_add(qr: Factorisation, first: int, end: int, current: float) -> tuple[float, Any]:
+    """The RSS with these columns, and the rank that they add."""
     rank = qr.rank[0]
     residual = qr.columns[-1, rank:]
     if end - first == 1:
@@ -135,7 +136,7 @@ def _try_add(qr: Factorisation, first: int, end: int, current: float) -> tuple[f
 
 
 @merged_kernel
-def _try_drop(qr: Factorisation, first: int, end: int, dependents: Ints) -> tuple[float, int]:
+def _try_drop(qr: Factorisation, first: int, end: int, dependents: Ints) -> tuple[float, Any]:
     """The model loses the span of the term's duals, less what other terms' dependents regain."""
     rank = qr.rank[0]
     lost = regained = np.int64(0)

@@ -48,7 +48,7 @@ class Significance:
             return NO_MOVE
         # Among moves of one width, tests rank as deviances do, which show the ties.
         rivals = np.flatnonzero(moves.size == moves.size[winner])
-        among = Moves(*(values[rivals] for values in moves))
+        among = Moves._make(values[rivals] for values in moves)
         return int(rivals[best_move(self._within_size, size, deviance, among)])
 
     def tests(

@@ -26,10 +26,8 @@ def stepwise(problem: Problem, keywords: StepwiseKeywords, task: Task) -> Path:
     significance = Significance(scorer, keywords, scope.max_size) if task.by == "pvalue" else None
 
     walker = _walk_least_squares if problem.family.least_squares else _walk_generalised
-    models, visited = walker(
-        problem, _first_terms(problem, keywords), limits, ranking, significance
-    )
-    # In a fold the kept terms can only have lost rank, so this refuses all rows or none.
+    first = _first_terms(problem, keywords)
+    models, visited = walker(problem, first, limits, ranking, significance)
     scope.check_smallest(int(models.size[visited].min()))
     rows = _best_of_each_size(models, visited & (models.size <= scope.max_size))
     final_row = None
@@ -54,7 +52,7 @@ def _walk_least_squares(
     """Every model on the way, and which of them count as visited."""
     pilot = (lambda _, *model: tests.best_move(*model)) if tests else None
     log = walk_from(problem, first, limits, ranking, pilot)
-    columns = problem.terms.columns(log.members.any(axis=0))
+    columns = problem.terms.columns(np.any(log.members, axis=0))
     coef = log.coef if len(columns) == problem.p else log.coef[:, columns]
     intercept = problem.center[-1] - coef @ problem.center[columns]
     return Path(columns, coef, intercept, log.deviance, log.size, members=log.members), log.visited

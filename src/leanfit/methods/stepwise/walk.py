@@ -29,7 +29,7 @@ def walk_from(
     with progress("Stepwise search") as report:
         for log in _slices(problem, first, limits, ranking, pilot):
             logs.append(log)
-            # Tests of terms of different widths can lead in a circle.
+            # Tests, whose degrees of freedom change on the way, can lead in a circle.
             if log.visited[-1] and log.members[-1].tobytes() in seen:
                 break
             seen.add(log.members[-1].tobytes())
@@ -51,12 +51,10 @@ def _slices(
         rows, count, term = walk(qr, members, limits, ranking, moves, log)
         if limits.drops:
             _check_unsaturated(problem, members, log.size.item(0))
-        yield Log(*(values[:rows] for values in log))
-        if pilot and log.visited[0]:
-            listed = Moves(*(values[:count] for values in moves))
-            best = (
-                pilot(members, log.size.item(), log.deviance.item(), listed) if count else NO_MOVE
-            )
+        yield Log._make(values[:rows] for values in log)
+        if pilot and count and log.visited[0]:
+            listed = Moves._make(values[:count] for values in moves)
+            best = pilot(members, log.size.item(), log.deviance.item(), listed)
             term = NO_MOVE if best == NO_MOVE else moves.terms[best]
         if term == NO_MOVE:
             return
