@@ -92,8 +92,8 @@ def test_penalties_and_fold_labels(run):
 
 
 def test_compare_models_with_test_rows(run):
-    line = "compare-models savings.csv --formula 'A = sr ~ pop15' --formula 'sr ~ .' --test savings.csv"
-    rows = strict(run(f"{line} --json"))["table"]
+    formulas = "--formula 'A = sr ~ pop15' --formula 'sr ~ .'"
+    rows = strict(run(f"compare-models savings.csv {formulas} --test savings.csv --json"))["table"]
     assert [row["model"] for row in rows] == ["A", "sr ~ ."]
     assert rows[0]["test_rmse"] == pytest.approx((rows[0]["deviance"] / 50) ** 0.5)
 

@@ -208,7 +208,7 @@ def test_bad_input_names_its_cause(data, formula, keywords, message):
 
 def test_a_stray_word_does_not_make_a_factor(data):
     data["a"] = data["a"].astype(str).mask(data.index == 7, "12 kg")
-    with pytest.raises(lf.LeanfitError, match="row 8 .* '12 kg'"):
+    with pytest.raises(lf.LeanfitError, match=r"row 8 .* '12 kg'"):
         lf.fit("y ~ .", data)
 
 

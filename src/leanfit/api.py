@@ -19,7 +19,10 @@ class MethodFunction(Protocol):
 
 def select(method: Method, formula: Any, data: Any, keywords: dict[str, Any]) -> Selection:
     given = {**method.presets, **keywords}
-    with call(formula, data, given, ChoiceKeywords, method.keywords) as (dataset, (choice, own)):
+    with call(method.name, formula, data, given, ChoiceKeywords, method.keywords) as (
+        dataset,
+        (choice, own),
+    ):
         return Selection.of(Study(dataset, choice), method, own)
 
 

@@ -4,6 +4,7 @@ import inspect
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from leanfit.core.keywords import Keywords, declared_keywords, sort_keywords
@@ -13,6 +14,7 @@ from leanfit.data.dataset import Dataset, build_dataset
 from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.keywords import DataKeywords
 from leanfit.data.request import read_request
+from leanfit.report.rerun import call_text
 from leanfit.selection.keywords import RunKeywords
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -49,9 +51,10 @@ def running(keywords: RunKeywords) -> Iterator[None]:
 
 @contextmanager
 def call(
-    formula: Any, data: Any, given: Mapping[str, Any], *groups: type[Keywords]
+    function: str, formula: Any, data: Any, given: Mapping[str, Any], *groups: type[Keywords]
 ) -> Iterator[tuple[Dataset, list[Any]]]:
     """Check the keywords and read the input. The first group says how the call is run."""
     *own, data_keywords, file_keywords = sort_keywords(given, *groups, *INPUT_GROUPS)
     with running(own[0]):
-        yield build_dataset(read_request(formula, data, data_keywords, file_keywords)), own
+        dataset = build_dataset(read_request(formula, data, data_keywords, file_keywords))
+        yield replace(dataset, call=call_text(function, formula, data, given)), own

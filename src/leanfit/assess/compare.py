@@ -79,7 +79,10 @@ def compare(formula: Any, data: Any, **keywords: Any) -> Comparison:
 
     `cv` gives the outer folds. `by` and `rule`, if given, say how each method chooses inside them.
     """
-    with call(formula, data, keywords, ChoiceKeywords, CompareKeywords) as (dataset, (choice, own)):
+    with call("compare", formula, data, keywords, ChoiceKeywords, CompareKeywords) as (
+        dataset,
+        (choice, own),
+    ):
         methods = {name: method_named(name) for name in own.methods} or NAMED_METHODS
         folds = draw_folds(choice.cv, dataset, choice.seed)
         inner = replace(choice, cv=None)

@@ -66,7 +66,7 @@ def infer(formula: Any, data: Any, **keywords: Any) -> Inference:
     The intervals are for the coefficients of the chosen model, fitted without a penalty. The
     method's own keywords may be given too.
     """
-    with call_with_method(formula, data, keywords, InferKeywords) as started:
+    with call_with_method("infer", formula, data, keywords, InferKeywords) as started:
         dataset, choice, own, method, its = started
         selecting, estimating = random_halves(dataset, own.share, choice.seed)
         selection = Selection.of(Study(dataset.take(selecting), choice), method, its)

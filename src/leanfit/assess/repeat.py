@@ -30,12 +30,19 @@ _MOST_BATCHES = 32
 
 @contextmanager
 def call_with_method(
-    formula: Any, data: Any, given: Mapping[str, Any], group: type[NamedMethodKeywords]
+    function: str,
+    formula: Any,
+    data: Any,
+    given: Mapping[str, Any],
+    group: type[NamedMethodKeywords],
 ) -> Iterator[tuple[Dataset, ChoiceKeywords, Any, Method, Keywords]]:
     """Start a call that takes `method=`, and so that method's own keywords too."""
     method = method_named(given.get("method", group.method))
     groups = (ChoiceKeywords, group, method.keywords)
-    with call(formula, data, {**method.presets, **given}, *groups) as (dataset, (choice, own, its)):
+    with call(function, formula, data, {**method.presets, **given}, *groups) as (
+        dataset,
+        (choice, own, its),
+    ):
         yield dataset, choice, own, method, its
 
 

@@ -66,7 +66,7 @@ def stability(formula: Any, data: Any, **keywords: Any) -> Stability:
     Rows are drawn without replacement, since a repeated row would sit on both sides of a fold.
     The method's own keywords may be given too.
     """
-    with call_with_method(formula, data, keywords, StabilityKeywords) as started:
+    with call_with_method("stability", formula, data, keywords, StabilityKeywords) as started:
         dataset, choice, own, method, its = started
         selection = Selection.of(Study(dataset, choice), method, its)
         job = partial(_resample, method, sharing_time(its, own.resamples), own.share)

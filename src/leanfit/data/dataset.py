@@ -51,6 +51,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     # Of a design that shares memory with the user's data.
     checksums: Floats | None = None
+    # The user's call as Python text, for reports.
+    call: str = ""
 
     @lazy
     def layouts(self) -> list[FactorLayout]:

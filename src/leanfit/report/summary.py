@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from leanfit.core.arrays import Floats
 from leanfit.core.criteria import CRITERIA
 from leanfit.core.errors import counted
 from leanfit.data.dataset import Dataset
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 _MOST_ROWS = 24
 _MOST_COEFFICIENTS = 40
 _TERMS_WIDTH = 56
+# Columns, by name or its ending, whose precision does not depend on the data's units.
+_SHARES = ("r2", "x_variance", "weight", "frequency", "_rate", "auc", "p_value", "seconds")
+_PLAIN_NUMBERS = ("statistic", "size", "df", "blend", "mallows_cp", "aic", "aicc", "bic", "ebic")
 
 
 class Grid(NamedTuple):
@@ -190,24 +194,24 @@ def _cells(name: str, column: pd.Series) -> list[str]:
     if column.dtype.kind != "f":
         return [str(value) for value in column]
     values = column.to_numpy()
-    style = _style(name, np.abs(values[np.isfinite(values)]))
-    return ["" if np.isnan(value) else _number(name, value, style) for value in values]
+    decimals = _decimals(name, np.abs(values[np.isfinite(values) & (values != 0)]))
+    return ["" if np.isnan(value) else _number(name, value, decimals) for value in values]
 
 
-def _style(name: str, sizes: Any) -> str:
+def _decimals(name: str, sizes: Floats) -> int | None:
     """One number of decimals down a column, unless its values differ by orders of magnitude."""
-    if name in ("r2", "adj_r2", "x_variance", "weight", "frequency") or name.endswith(
-        ("_rate", "auc")
-    ):
-        return ".4f"
-    if name in ("statistic", "size", "df", "blend", "mallows_cp", "aic", "aicc", "bic", "ebic"):
-        return ".2f" if sizes.max(initial=0) < 1e9 else ".5g"
-    if not len(sizes) or sizes.min() < max(0.1 * sizes.max(), 1e-4) or sizes.max() >= 1e10:
-        return ".6g" if name == "estimate" else ".4g"
-    return f".{max(0, 4 - int(np.floor(np.log10(sizes.max()))))}f"
+    if name.endswith(_SHARES):
+        return 4
+    if name in _PLAIN_NUMBERS:
+        return 2
+    if not len(sizes) or sizes.min() < max(0.02 * sizes.max(), 1e-4) or name == "estimate":
+        return None
+    return max(0, 4 - int(np.floor(np.log10(sizes.max()))))
 
 
-def _number(name: str, value: float, style: str) -> str:
-    if name == "p_value":
-        return "<0.0001" if value < 1e-4 else f"{value:.4f}"
-    return format(value, "z" + style)
+def _number(name: str, value: float, decimals: int | None) -> str:
+    if name == "p_value" and value < 1e-4:
+        return "<0.0001"
+    if abs(value) >= 1e10 or (decimals is None and abs(value) < 1e4):
+        return format(value, "z.6g" if name == "estimate" else "z.4g")
+    return format(value, f"z.{decimals or 0}f")

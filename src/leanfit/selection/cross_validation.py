@@ -19,6 +19,8 @@ from leanfit.selection.split import Split
 
 # Fits quicker than this are mostly Python, which threads would only make wait for each other.
 _QUICK_SECONDS = 1e-3
+# Paths this large are fitted one fold at a time, so that memory does not grow with the cores.
+_HUGE_BYTES = 50e6
 
 
 class Validation(NamedTuple):
@@ -80,7 +82,7 @@ def cross_validate(
 
     with progress("Cross-validating") as report:
         scores: list[tuple[dict[str, Floats], bool]] = []
-        while len(scores) < count and seconds < _QUICK_SECONDS:
+        while len(scores) < count and (seconds < _QUICK_SECONDS or path.coef.nbytes > _HUGE_BYTES):
             start = time.perf_counter()
             scores.append(score(len(scores)))
             seconds = time.perf_counter() - start

@@ -52,7 +52,7 @@ class Model:
         factor's average effect, with a warning, or raises if `unseen="error"`.
         """
         table = self.table(new, file_keywords)
-        return self.roles.response.family.mean(self._linear_predictor(table, offset, unseen))
+        return self.roles.response.family.mean(self.linear_predictor(table, offset, unseen))
 
     def score(
         self,
@@ -69,7 +69,7 @@ class Model:
         A column that weighted the training rows weights these too, if they have it.
         """
         response, table = self.roles.response, self.table(data, file_keywords)
-        eta = self._linear_predictor(table, offset, unseen)
+        eta = self.linear_predictor(table, offset, unseen)
         if y is not None:
             actual = response.given_values(row_values(y, "y", table), table)
         elif all(name in table for name in response.expression.columns):
@@ -155,7 +155,7 @@ class Model:
         values = offset_values(offsets, table)
         return 0.0 if values is None else values
 
-    def _linear_predictor(self, table: Table, offset: Any, unseen: str) -> Floats:
+    def linear_predictor(self, table: Table, offset: Any, unseen: str) -> Floats:
         eta = self.design(table, unseen) @ self.slopes + (self.intercept or 0.0)
         return eta + self.offset(table, offset)
 
