@@ -42,6 +42,8 @@ if TYPE_CHECKING:
 _LEGIBLE = 1e-9
 # Operations that a node costs whatever its width.
 _OVERHEAD = 600
+# Operations slow down with every so many columns, as nodes outgrow the caches.
+_CACHED = 150
 
 
 class Search(NamedTuple):
@@ -252,7 +254,7 @@ def explore(nodes: Nodes, depth: int, search: Search, most_work: int) -> int:
         free = nodes.counts[at, FREE]
         if search.tally[FOUND] + free + 4 >= len(search.found):
             break
-        search.tally[WORK] += _OVERHEAD + free * free
+        search.tally[WORK] += _OVERHEAD + free * free * (1 + free // _CACHED)
         _settle_ends(nodes, at, search)
         count, room = _open_sizes(nodes, at, search), 0.0
         for stage in range(0 if search.blind else 2):

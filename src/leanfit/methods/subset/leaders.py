@@ -71,7 +71,8 @@ class Leaders:
             return False
         self._offered.add(key)
         columns = self.problem.terms.columns(members)
-        fit = fit or fit_model(self.problem, columns)
+        smaller = self.of_size.get(len(columns) - 1)
+        fit = fit or fit_model(self.problem, columns, smaller.fit if smaller else None)
         size = len(fit.columns)
         if size > self.max_size:
             return False

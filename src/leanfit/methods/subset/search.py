@@ -23,8 +23,11 @@ _FEW_TERMS = 5
 
 # The work that prove="auto" allows, in the units of Budget: for the winner, for all sizes of a
 # problem of ordinary width, and for the cheapest sizes of any other.
-_WINNER_WORK, _ALL_SIZES_WORK, _CHEAP_SIZES_WORK = 8.0, 0.5, 0.008
+_WINNER_WORK, _ALL_SIZES_WORK, _CHEAP_SIZES_WORK = 6.0, 0.5, 0.008
 _ORDINARY_WIDTH = 45
+
+# Models up to this size are still fitted after the time limit, to complete the path.
+_QUICK_FIT = 200
 
 # A bound this near to a deviance proves it.
 _PROVEN = 1e-9
@@ -108,7 +111,8 @@ class _Search:
         leaders = self.leaders
         ordinary = leaders.problem.p - leaders.min_size <= _ORDINARY_WIDTH
         everything = self._goal(winner=True, sizes=True)
-        if ordinary and self._prove(engine, everything, self._budget(_ALL_SIZES_WORK)):
+        within_reach = ordinary and not engine.hopeless(everything)
+        if within_reach and self._prove(engine, everything, self._budget(_ALL_SIZES_WORK)):
             return
         needed = self._goal(winner=True, sizes=every_size)
         if not engine.hopeless(needed):
@@ -152,6 +156,8 @@ class _Search:
         leaders = self.leaders
         terms = leaders.problem.terms
         for size in range(leaders.min_size, leaders.max_size):
+            if size > _QUICK_FIT and self._budget(np.inf).exhausted:
+                return
             wanted = (
                 np.isinf(leaders.deviance[size + 1]) or leaders.deviance[size] <= leaders.perfect
             )

@@ -6,9 +6,11 @@ import numpy as np
 
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.runtime import product
+from leanfit.core.terms import Terms
 from leanfit.kernels.swaps import Records, Tableau, improve
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.leaders import Leaders
+from leanfit.methods.subset.nested import offer_all
 
 # With more columns than this, moves are scored among a working set, which is renewed in rounds.
 _NARROW = 300
@@ -24,27 +26,29 @@ def swap_search(leaders: Leaders, budget: Budget) -> None:
     problem = leaders.problem
     models = {size: model.members for size, model in leaders.of_size.items()}
     if problem.p <= max(_NARROW, 2 * leaders.max_size):
-        working = _WorkingSet(leaders, np.ones(len(problem.terms), dtype=bool))
+        working = WorkingSet(leaders, np.ones(len(problem.terms), dtype=bool), problem.root)
         records = working.search(models, budget, backward=True)
     else:
         working, records = _search_in_rounds(leaders, models, budget)
-    for members in working.models(records).values():
-        leaders.offer(members)
-        if leaders.max_size > _NARROW and budget.exhausted:
-            break
+    offer_all(leaders, list(working.models(records).values()))
 
 
 def _search_in_rounds(
     leaders: Leaders, models: dict[int, Bools], budget: Budget
-) -> tuple["_WorkingSet", Records]:
-    problem = leaders.problem
+) -> tuple["WorkingSet", Records]:
+    problem, terms = leaders.problem, leaders.problem.terms
     residuals, reached = problem.root[None, :, -1], np.inf
+    scale = _reciprocal(problem.norms[:-1])
     for _ in range(_ROUNDS):
         chosen = np.any(list(models.values()), axis=0)
-        chosen[_nominees(leaders, residuals, chosen)] = True
+        scores = product(residuals, problem.root)[:, :-1]
+        scores *= scale
+        scores *= scores
+        chosen[nominees(terms, scores, chosen, max(_NEWCOMERS, leaders.max_size))] = True
         if leaders.parents:
-            chosen = problem.terms.with_parents(chosen)
-        working = _WorkingSet(leaders, chosen)
+            chosen = terms.with_parents(chosen)
+        design = problem.root[:, np.append(terms.columns(chosen), problem.p)]
+        working = WorkingSet(leaders, chosen, design)
         records = working.search(models, budget, backward=False)
         models = working.models(records)
         rss = np.where(np.isfinite(records.rss), records.rss, 1.0).sum()
@@ -56,16 +60,15 @@ def _search_in_rounds(
     return working, records
 
 
-def _nominees(leaders: Leaders, residuals: Floats, chosen: Bools) -> Ints:
-    """The further terms that correlate most with each row of residuals."""
-    problem, terms = leaders.problem, leaders.problem.terms
-    scores = product(residuals, problem.root)[:, :-1]
-    scores *= _reciprocal(problem.norms[:-1])
-    scores *= scores
-    if len(terms) < problem.p:
+def nominees(terms: Terms, scores: Floats, chosen: Bools, wanted: int) -> Ints:
+    """Further terms, which the rows of `scores` pick in turn by the scores of their columns.
+
+    `scores` may be overwritten.
+    """
+    if len(terms) < scores.shape[1]:
         scores = np.add.reduceat(scores, terms.starts[:-1], axis=1) / np.sqrt(terms.widths)
     scores[:, chosen] = -1
-    wanted = min(max(_NEWCOMERS, leaders.max_size), len(terms) - 1)
+    wanted = min(wanted, len(terms))
     best = np.argpartition(scores, -wanted, axis=1)[:, -wanted:]
     order = np.argsort(-np.take_along_axis(scores, best, axis=1), axis=1)
     by_turns = np.take_along_axis(best, order, axis=1).T.ravel()
@@ -76,14 +79,14 @@ def _reciprocal(norms: Floats) -> Floats:
     return np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
 
 
-class _WorkingSet:
+class WorkingSet:
     """Some terms, with all their parents, among which every move is scored exactly."""
 
-    def __init__(self, leaders: Leaders, chosen: Bools) -> None:
+    def __init__(self, leaders: Leaders, chosen: Bools, design: Floats) -> None:
+        """`design` holds the chosen terms' columns and then the target, at any scale."""
         problem = leaders.problem
         self.leaders, self.chosen = leaders, chosen
-        columns = np.append(problem.terms.columns(chosen), problem.p)
-        self.design = problem.root[:, columns] * _reciprocal(problem.norms[columns])
+        self.design = design * _reciprocal(np.sqrt(np.einsum("ij,ij->j", design, design)))
         self.gram = self.design.T @ self.design
         self.starts = np.append(0, np.cumsum(problem.terms.widths[chosen]))
         position = np.cumsum(chosen) - 1
@@ -95,9 +98,9 @@ class _WorkingSet:
         leaders, width = self.leaders, len(self.gram) - 1
         starts = ((size, members[self.chosen]) for size, members in models.items())
         # A step beyond the largest size lets that size, too, be reached from above.
-        records = self._improved(starts, min(width, leaders.max_size + 2), budget)
+        records = self.improved(starts, min(width, leaders.max_size + 2), budget)
         if backward and not leaders.problem.wide and not budget.exhausted:
-            other = self._improved([(width, np.ones(len(self.starts) - 1, bool))], width, budget)
+            other = self.improved([(width, np.ones(len(self.starts) - 1, bool))], width, budget)
             better = np.flatnonzero(other.rss[: len(records.rss)] < records.rss - 1e-12)
             for ours, theirs in zip(records, other, strict=True):
                 ours[better] = theirs[better]
@@ -113,7 +116,10 @@ class _WorkingSet:
     def residuals(self, coef: Floats) -> Floats:
         return self.design[:, -1] - coef @ self.design[:, :-1].T
 
-    def _improved(self, starts: Iterable[tuple[int, Bools]], most: int, budget: Budget) -> Records:
+    def improved(
+        self, starts: Iterable[tuple[int, Bools]], most: int, budget: Budget, least: int = 0
+    ) -> Records:
+        """Search the sizes from `least` to `most`, given pairs of a size and a first model."""
         width, count = len(self.gram) - 1, len(self.starts) - 1
         records = Records(
             rss=np.full(most + 1, np.inf),
@@ -121,6 +127,7 @@ class _WorkingSet:
             coef=np.zeros((most + 1, width)),
             fresh=np.zeros(most + 1, dtype=bool),
         )
+        records.rss[:least] = -np.inf
         for size, members in starts:
             records.members[size], records.fresh[size] = members, True
         tableau = Tableau(

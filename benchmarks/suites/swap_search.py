@@ -1,0 +1,81 @@
+"""Swap search, least squares."""
+
+import tracemalloc
+from functools import partial
+from time import perf_counter
+
+import numpy as np
+from harness import Result, timed, timed_warm
+from workloads import SHAPES, simulate, workload
+
+import leanfit as lf
+
+WIDE_SIZES, SEEDS = 50, 20
+
+
+def jobs(seed):
+    yield f"wide to size {WIDE_SIZES}", partial(wide, seed)
+    yield f"recovery, wide, {SEEDS} seeds", partial(recovery, seed)
+    for name in ("sparse-50", "half-50", "hard-50"):
+        yield f"optima found, {name}, {SEEDS} seeds", partial(optima, name, seed)
+    yield "1,000 x 100,000, default call", partial(memory, seed)
+
+
+def search(x, y):
+    return lf.best_subset(x, y, max_size=WIDE_SIZES)
+
+
+def abess(x, y, sizes=range(WIDE_SIZES + 1)):
+    """The columns that abess chooses, by its default EBIC as on our side."""
+    from abess.linear import LinearRegression
+
+    return np.flatnonzero(LinearRegression(support_size=list(sizes), thread=0).fit(x, y).coef_)
+
+
+def wide(seed):
+    x, y = workload("wide", seed)
+    seconds, fit = timed_warm(lambda: search(x, y))
+    peer_seconds, chosen = timed(lambda: abess(x, y))
+    supports = [chosen, *(abess(x, y, [size]) for size in (1, 5, 10, 20, 35, WIDE_SIZES))]
+    theirs = np.array([lf.fit(x[:, support], y).path["deviance"][0] for support in supports])
+    ours = fit.path["deviance"][list(map(len, supports))].to_numpy()
+    remark = f"deviance at size {WIDE_SIZES}: {ours[-1]:.1f} against {theirs[-1]:.1f}"
+    agrees = bool((ours <= theirs * (1 + 1e-9)).all())
+    return Result("", seconds, "abess", peer_seconds, 2, agrees, remark)
+
+
+def recovery(seed):
+    def ours(x, y):
+        return [int(term[1:]) for term in search(x, y).terms]
+
+    seconds, found = np.zeros(2), np.zeros((2, 2), dtype=int)
+    for each in range(seed, seed + SEEDS):
+        x, y, coef = simulate(*SHAPES["wide"], seed=each)
+        for side, choose in enumerate((ours, abess)):
+            start = perf_counter()
+            true = coef[choose(x, y)] != 0
+            seconds[side] += perf_counter() - start
+            found[side] += true.sum(), (~true).sum()
+    remark = "true and false terms: {} and {}, against {} and {}".format(*found.ravel())
+    return Result("", seconds[0], "abess", seconds[1], 2, bool(found[0, 0] >= found[1, 0]), remark)
+
+
+def optima(name, seed):
+    hits = []
+    for each in range(seed, seed + SEEDS):
+        x, y = workload(name, each)
+        found, best = (lf.best_subset(x, y, prove=prove).path for prove in ("none", "all"))
+        hits.extend(found["deviance"] <= best["deviance"] * (1 + 1e-9))
+    seconds, _ = timed(lambda: lf.best_subset(x, y, prove="none"))
+    return Result("", seconds, remark=f"the optimum at {np.mean(hits):.1%} of sizes (goal 95%)")
+
+
+def memory(seed):
+    x, y, _ = simulate(1000, 100_000, 20, 0.5, 4, seed=seed)
+    tracemalloc.start()
+    start = perf_counter()
+    lf.best_subset(x, y)
+    seconds, peak = perf_counter() - start, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    remark = f"peak memory, input included, {1 + peak / x.nbytes:.2f} times the input (goal 3)"
+    return Result("", seconds, remark=remark)

@@ -1,0 +1,57 @@
+"""Least-squares fits of many large models that are nearly nested, from one factorisation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import lapack
+
+from leanfit.core.arrays import Bools, Ints
+from leanfit.core.moments import triangular
+from leanfit.core.problem import Problem
+from leanfit.core.runtime import checkpoint
+from leanfit.fitting.fit import Fit
+from leanfit.methods.subset.leaders import Leaders
+
+# Up to this size, a model is as quickly fitted alone.
+_SMALL = 32
+
+
+def offer_all(leaders: Leaders, models: Sequence[Bools]) -> None:
+    """Offer these models, the largest last."""
+    problem = leaders.problem
+    columns = [problem.terms.columns(members) for members in models]
+    independent = problem.cholesky is not None and problem.norms.all()
+    fits = _nested_fits(problem, columns) if independent and len(columns[-1]) > _SMALL else None
+    for row, members in enumerate(models):
+        checkpoint()
+        leaders.offer(members, fits[row] if fits else None)
+
+
+def _nested_fits(problem: Problem, models: Sequence[Ints]) -> list[Fit]:
+    """With the most used columns first, each model is a long prefix and a few stragglers."""
+    uses = np.bincount(np.concatenate(models), minlength=problem.p)
+    order = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
+    place = np.empty(problem.p, dtype=np.int64)
+    place[order] = np.arange(len(order))
+    factor = triangular(problem.root[:, np.append(order, problem.p)])
+    # Column k: the fitted values of model k in the factor's coordinates.
+    fitted = np.zeros((len(order), len(models)), order="F")
+    deviances = []
+    for row, columns in enumerate(models):
+        checkpoint()
+        places = np.sort(place[columns])
+        prefix = np.count_nonzero(places == np.arange(len(places)))
+        target, residual = factor[:, -1], factor[prefix:, -1]
+        fitted[:prefix, row] = target[:prefix]
+        if prefix < len(places):
+            stragglers = factor[prefix:, places[prefix:]]
+            residual = lapack.dgels(stragglers, residual)[1]
+            fitted[prefix:, row] = (stragglers @ residual[: len(places) - prefix])[:-1]
+            residual = residual[len(places) - prefix :]
+        deviances.append(float(residual @ residual))
+    coef = lapack.dtrtrs(factor[:-1, :-1], fitted)[0]
+    center, fits = problem.center, []
+    for row, columns in enumerate(models):
+        own = coef[place[columns], row]
+        fits.append(Fit(columns, own, float(center[-1] - center[columns] @ own), deviances[row]))
+    return fits
