@@ -1,0 +1,231 @@
+"""The fast path: scores of LinearRegression and Ridge from one summary of each fold."""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import cache
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.metrics import get_scorer
+
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.block import Block
+from leanfit.core.family import FAMILIES
+from leanfit.core.lazy import lazy
+from leanfit.core.problem import Problem
+from leanfit.core.rows import MemoryRows
+from leanfit.core.runtime import slices, using_threads
+from leanfit.core.terms import Terms
+from leanfit.core.tolerances import DEPENDENT
+from leanfit.mlxtend.refitting import Refitter
+from leanfit.mlxtend.solvers import LeastSquaresSolver, RidgeSolver
+from leanfit.selection.folds import Fold
+from leanfit.selection.split import Split
+
+_CELLS_AT_ONCE = 1 << 19
+_MOST_SUMMARY_CELLS = 1 << 26
+_NEARLY_PERFECT = 1e-14
+
+
+class FoldSummary:
+    """One fold's solver, and its held-out [x, y] about the training means."""
+
+    def __init__(self, training: Problem, block: Block, test: Ints, estimator: Any) -> None:
+        solver = RidgeSolver if type(estimator) is Ridge else LeastSquaresSolver
+        self.solver = solver(training, estimator)
+        self.block, self.test, self.center = block, test, training.center
+        # Where a column is all but constant, scikit-learn fits the rounding error of its mean.
+        spread = training.norms[:-1] / np.sqrt(training.weight)
+        mean = self.center[:-1]
+        exact = (spread == 0) & (mean == np.round(mean)) & (block.weights is None)
+        flat = np.flatnonzero((spread < DEPENDENT * np.abs(mean)) & ~exact)
+        self.erratic = flat[np.ptp(block.x[:, flat], axis=0) > 0]
+
+    @lazy
+    def variance(self) -> float:
+        y = self.block.y[self.test]
+        return float(np.var(y - y[0]))
+
+    @lazy
+    def rows(self) -> Floats:
+        """Columns by rows."""
+        return (np.column_stack([self.block.x[self.test], self.block.y[self.test]]) - self.center).T
+
+    @lazy
+    def short_rows(self) -> Floats:
+        """Like `rows`, with the same cross product."""
+        factor = MemoryRows(Block(self.block.x[self.test], self.block.y[self.test])).factor
+        shift = np.sqrt(factor.weight) * (factor.mean - self.center)
+        return np.column_stack([factor.root.T, shift])
+
+    def scores(self, metric: "Metric", used: Ints, coef: Floats) -> Floats:
+        rows = (self.short_rows if metric.squared else self.rows)[used]
+        parts = slices(len(coef), 1 + len(coef) * rows.shape[1] // _CELLS_AT_ONCE)
+        return np.concatenate([metric.score(coef[p] @ rows[:-1] - rows[-1], self) for p in parts])
+
+
+class Metric(NamedTuple):
+    """`score` takes the residuals of several models, a row each, and the fold.
+
+    If `squared`, any rows with the same sums of squares will do. The score is in the response's
+    units to this `power`.
+    """
+
+    score: Callable[[Floats, FoldSummary], Floats]
+    squared: bool
+    power: int
+
+
+def _mse(residuals: Floats, fold: FoldSummary) -> Floats:
+    return np.vecdot(residuals, residuals) / len(fold.test)
+
+
+_MSE = Metric(lambda r, fold: -_mse(r, fold), True, 2)
+_METRICS = {
+    "r2": Metric(lambda r, fold: 1 - _mse(r, fold) / fold.variance, True, 0),
+    "neg_mean_squared_error": _MSE,
+    "neg_root_mean_squared_error": Metric(lambda r, fold: -np.sqrt(_mse(r, fold)), True, 1),
+    "neg_mean_absolute_error": Metric(lambda r, _: -np.abs(r).mean(axis=1), False, 1),
+    "neg_median_absolute_error": Metric(lambda r, _: -np.median(np.abs(r), axis=1), False, 1),
+    "neg_max_error": Metric(lambda r, _: -np.abs(r).max(axis=1), False, 1),
+}
+_standard_scorer = cache(get_scorer)
+
+
+class LinearFolds:
+    """Gives the scores that its Refitter would, up to rounding, or NaN where it cannot tell."""
+
+    def __init__(self, refitter: Refitter, block: Block, n_jobs: int | None) -> None:
+        self.refitter, self.n_jobs = refitter, n_jobs
+        estimator, rows = refitter.estimator, MemoryRows(block)
+        terms = Terms.plain([""] * rows.width)
+        whole = Problem(rows, terms, FAMILIES["gaussian"], bool(estimator.fit_intercept))
+        with using_threads(n_jobs):
+            if refitter.folds is None:
+                self.folds = [FoldSummary(whole, block, np.arange(rows.count), estimator)]
+            else:
+                split = Split(rows, refitter.folds)
+                self.folds = [
+                    FoldSummary(whole.on(split.training(k)), block, fold.test, estimator)
+                    for k, fold in enumerate(refitter.folds)
+                ]
+        self.erratic = np.unique(np.concatenate([fold.erratic for fold in self.folds]))
+        self.metric, self.spread = self._known_metric(), float(np.std(block.y))
+        # The size of a poor model's score, against which rounding is measured.
+        self.unit = self.spread ** (self.metric.power if self.metric else 0)
+
+    @staticmethod
+    def of(refitter: Refitter, n_jobs: int | None) -> "LinearFolds | None":
+        """None unless the estimator, the data and the folds all suit the fast path."""
+        if not _is_plain(refitter.estimator) or get_config()["enable_metadata_routing"]:
+            return None
+        block = _as_block(refitter)
+        if block is None or not _can_summarise(refitter.folds or [], *block.x.shape):
+            return None
+        linear = LinearFolds(refitter, block, n_jobs)
+        # A response given as a column changes the shapes that a scorer would see.
+        return linear if linear.metric or np.ndim(refitter.y) == 1 else None
+
+    def scores(self, chosen: Bools) -> Iterator[Floats]:
+        """Blocks of subsets by folds, in order."""
+        at_once = max(32, _CELLS_AT_ONCE // (chosen.shape[1] * len(self.folds)))
+        for start in range(0, len(chosen), at_once):
+            some = chosen[start : start + at_once]
+            # Columns that all subsets share come first, so that they are factorised only once.
+            shared = some.all(axis=0)
+            columns = np.append(np.flatnonzero(shared), np.flatnonzero(some.any(axis=0) ^ shared))
+            used, marks = np.append(columns, some.shape[1]), some.take(columns, axis=1)
+            with using_threads(self.n_jobs):
+                coefs = [fold.solver.coef(used, marks) for fold in self.folds]
+                if len(self.erratic):
+                    coefs[0][some[:, self.erratic].any(axis=1)] = np.nan
+                metric, pairs = self.metric or _MSE, zip(self.folds, coefs, strict=True)
+                scores = np.column_stack([fold.scores(metric, used, coef) for fold, coef in pairs])
+            if self.metric:
+                yield scores
+            else:
+                # A scorer such as log(RSS) magnifies the rounding errors left by a perfect fit.
+                coefs[0][(-scores <= _NEARLY_PERFECT * self.spread**2).any(axis=1)] = np.nan
+                yield from self._through_scorer(columns, marks, np.stack(coefs, axis=1))
+
+    def _through_scorer(self, columns: Ints, marks: Bools, coefs: Floats) -> Iterator[Floats]:
+        order = np.argsort(columns)
+        for subset, coef in zip(marks, coefs, strict=True):
+            places, scores = order[subset[order]], np.full((1, len(self.folds)), np.nan)
+            if not np.isnan(coef).any():
+                x = self.refitter.x[:, columns[places]]
+                try:
+                    for k, fold in enumerate(self.folds):
+                        fitted = self._fitted(fold, columns[places], coef[k, places])
+                        scores[0, k] = self.refitter.held_out_score(fitted, x[fold.test], fold.test)
+                except Exception:
+                    scores[:] = np.nan  # the refit meets the same failure, and reports it
+            yield scores
+
+    def _fitted(self, fold: FoldSummary, columns: Ints, coef: Floats) -> Any:
+        fitted = copy(self.refitter.estimator)
+        vars(fitted).pop("feature_names_in_", None)
+        vars(fitted).update(
+            fold.solver.attributes(columns),
+            coef_=coef,
+            intercept_=fold.center[-1] - fold.center[columns] @ coef,
+            n_features_in_=len(columns),
+        )
+        return fitted
+
+    def _known_metric(self) -> Metric | None:
+        scorer = self.refitter.scorer
+        for name, metric in _METRICS.items():
+            standard = _standard_scorer(name)
+            if type(scorer) is type(standard) and vars(scorer) == vars(standard):
+                undefined = name == "r2" and not all(fold.variance for fold in self.folds)
+                return None if undefined else metric
+        return None
+
+
+def _is_plain(estimator: Any) -> bool:
+    """Whether it is exactly one of the two classes, with valid settings and a direct solver."""
+    if type(estimator) is Ridge:
+        direct = estimator.solver in ("auto", "cholesky", "svd")
+        valid = direct and _within(estimator.alpha, np.inf)
+    else:
+        valid = type(estimator) is LinearRegression and _within(getattr(estimator, "tol", 0), 0.1)
+    return valid and estimator.positive is False and type(estimator.fit_intercept) is bool
+
+
+def _within(value: Any, limit: float) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < limit
+
+
+def _as_block(refitter: Refitter) -> Block | None:
+    """The data, if scikit-learn would fit them without complaint and in double precision."""
+    x, weights = refitter.x, refitter.fit_params.get("sample_weight")
+    if not isinstance(x, np.ndarray) or refitter.fit_params.keys() - {"sample_weight"}:
+        return None
+    if x.dtype != np.float64 and x.dtype.kind not in "iubO":
+        return None
+    try:
+        x, y = np.asarray(x, dtype=float), np.asarray(refitter.y)
+        shares = np.ones(len(x)) if weights is None else np.asarray(weights, dtype=float)
+    except (TypeError, ValueError):
+        return None
+    rows = (len(x),)
+    if y.dtype.kind not in "fiub" or y.shape not in (rows, (*rows, 1)) or shares.shape != rows:
+        return None
+    y = y.astype(float).ravel()
+    # This also turns away NaN, and values whose squares would overflow.
+    moderate = all(v.size and v.min() > -1e70 and v.max() < 1e70 for v in (x, y, shares))
+    if not moderate or shares.min() <= 0:
+        return None
+    return Block(x, y, None if weights is None else shares)
+
+
+def _can_summarise(folds: list[Fold], count: int, width: int) -> bool:
+    filled = all(
+        len(test) and (count - len(test) if train is None else len(train))
+        for _, test, train in folds
+    )
+    return filled and len(folds) * min(count, width) * width <= _MOST_SUMMARY_CELLS

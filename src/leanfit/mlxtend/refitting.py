@@ -1,0 +1,108 @@
+"""Scores of any estimator on subsets of the columns, by fitting it again and again."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import check_cv, cross_val_score
+from sklearn.utils import _safe_indexing, check_consistent_length
+from sklearn.utils.parallel import Parallel, delayed
+
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.errors import LeanfitError
+from leanfit.selection.folds import Fold
+
+
+def split_once(cv: Any, estimator: Any, x: Any, y: Any, groups: Any) -> list[Fold] | None:
+    """The folds that scikit-learn makes of `cv`, or None to score on the training rows."""
+    if not cv:
+        return None
+    check_consistent_length(x, y, groups)
+    rows = np.arange(x.shape[0])
+    folds: list[Fold] = []
+    for pair in check_cv(cv, y, classifier=is_classifier(estimator)).split(x, y, groups):
+        train, test = (rows[np.asarray(part) if len(part) else []] for part in pair)
+        # Leave-one-out would otherwise keep a list of all rows for every row.
+        implied = len(train) + len(test) == len(rows) and np.array_equal(
+            train, np.delete(rows, test)
+        )
+        folds.append(Fold(f"fold {len(folds) + 1}", test, None if implied else train))
+    if not folds:
+        raise LeanfitError("cv gives no folds.")
+    return folds
+
+
+@dataclass(frozen=True, eq=False)
+class Refitter:
+    estimator: Any
+    scorer: Callable[..., Any]
+    x: Any
+    y: Any
+    folds: list[Fold] | None
+    fit_params: dict[str, Any]
+
+    def each(self, chosen: Bools, n_jobs: int | None, pre_dispatch: Any) -> Iterable[Floats]:
+        """The fold scores of each subset in turn, as soon as they are known."""
+        subsets = map(np.flatnonzero, chosen)
+        if n_jobs == 1 or len(chosen) == 1:
+            return map(self.scores, subsets)
+        options = {"n_jobs": n_jobs, "pre_dispatch": pre_dispatch or "all"}
+        try:
+            parallel = Parallel(return_as="generator", **options)
+        except ValueError:  # a backend that gives its results only at the end
+            parallel = Parallel(**options)
+        return parallel(delayed(self.scores)(columns) for columns in subsets)
+
+    def scores(self, columns: Ints) -> Floats:
+        if self.folds is None:
+            self.estimator.fit(self.x[:, columns], self.y, **self.fit_params)
+            return np.array([self.scorer(self.estimator, self.x[:, columns], self.y)])
+        x = self.x[:, columns]
+        if not get_config()["enable_metadata_routing"]:
+            # A bare loop saves much of the time of a quick estimator. If anything goes wrong in
+            # it, scikit-learn decides between an error and a warning with a missing score.
+            with suppress(Exception):
+                return np.array([self._fold_score(x, *pair) for pair in self._pairs()])
+        return cross_val_score(
+            self.estimator,
+            x,
+            self.y,
+            scoring=self.scorer,
+            cv=list(self._pairs()),
+            params=self.fit_params,
+        )
+
+    def held_out_score(self, fitted: Any, x: Any, rows: Ints) -> float:
+        score = self.scorer(fitted, x, self._response(rows))
+        if not isinstance(score, Real):
+            raise TypeError(f"The scorer returned {score!r}, which is not a number.")
+        return float(score)
+
+    def _fold_score(self, x: Any, train: Ints, test: Ints) -> float:
+        params = {
+            name: _safe_indexing(value, train) if _has_rows(value, x.shape[0]) else value
+            for name, value in self.fit_params.items()
+        }
+        fitted = clone(self.estimator)
+        fitted.fit(x[train], self._response(train), **params)
+        return self.held_out_score(fitted, x[test], test)
+
+    def _response(self, rows: Ints) -> Any:
+        if isinstance(self.y, np.ndarray):
+            return self.y[rows]
+        return None if self.y is None else _safe_indexing(self.y, rows)
+
+    def _pairs(self) -> Iterator[tuple[Ints, Ints]]:
+        rows = np.arange(self.x.shape[0])
+        for _, test, train in self.folds or ():
+            yield np.delete(rows, test) if train is None else train, test
+
+
+def _has_rows(value: Any, count: int) -> bool:
+    shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+    return shape[:1] == (count,)
