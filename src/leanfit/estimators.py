@@ -163,7 +163,7 @@ class _Predictor(_SelectionEstimator):
         check_is_fitted(self)
         model = self.selection_.model
         table = model.table(self._checked(X, reset=False), {})
-        eta = model._linear_predictor(table, None, "warn")
+        eta = model.linear_predictor(table, None, "warn")
         if lacking := int(np.isnan(eta).sum()):
             raise LeanfitError(
                 f"X lacks values (NaN) that the model needs in {counted(lacking, 'row')}. "
