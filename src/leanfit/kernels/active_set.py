@@ -13,8 +13,16 @@ import numpy as np
 
 from leanfit.kernels.active_step import Search, descend, is_grouped, refactor, refresh_slope
 from leanfit.kernels.cholesky import append, empty_cholesky
-from leanfit.kernels.gram_schmidt import inner_kernel, subtract, vector_kernel
-from leanfit.kernels.penalty import Penalty, group_dot, group_norm, violation
+from leanfit.kernels.gram_schmidt import subtract
+from leanfit.kernels.penalty import (
+    Penalty,
+    group_dot,
+    group_norm,
+    scalar_helper,
+    scalar_inline,
+    scalar_kernel,
+    violation,
+)
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Floats
@@ -34,9 +42,10 @@ def new_search(hessian: Floats, penalty: Penalty, start: Floats) -> Search:
     return Search(hessian, penalty, empty_cholesky(width), np.zeros(groups, bool), owner, *vectors)
 
 
-@vector_kernel
+@scalar_kernel
 def minimise_each(s: Search, levels: Floats, linear: Floats, out: Floats, null_loss: float) -> None:
     """Solve for each level with its row of `linear`, starting from the solution before."""
+    slack, no_one = _ROUNDING * np.sqrt(2 * null_loss), len(s.active)
     has_ridge, is_new = False, s.factor.count[0] == 0
     for group in range(len(s.active)):
         has_ridge = has_ridge or s.penalty.l2[group] > 0
@@ -48,12 +57,23 @@ def minimise_each(s: Search, levels: Floats, linear: Floats, out: Floats, null_l
         _forecast(s, levels, row, linear[row])
         if has_ridge or (is_new and row == 0):
             refactor(s, levels[row])
-        _minimise(s, levels[row], _ROUNDING * np.sqrt(2 * null_loss))
+        level, least, idle = levels[row], np.inf, 0
+        _admit(s, level, s.force, slack, no_one)
+        for _ in range(_MOST_ROUNDS):
+            descend(s, level)
+            inside, outside, worst = _violations(s, level)
+            if outside > 2 * inside + slack:
+                least = np.inf
+                _admit(s, level, s.slope, slack + inside, worst)
+            elif inside <= slack or idle == _PATIENCE:
+                break
+            else:
+                least, idle = (inside, 0) if inside < 0.9 * least else (least, idle + 1)
         for j in range(len(s.coef)):
             out[row, j] = s.coef[j]
 
 
-@inner_kernel
+@scalar_helper
 def _forecast(s: Search, levels: Floats, row: int, linear: Floats) -> None:
     """Take on the next linear term, and leave in `force` the slope expected at its solution."""
     ahead = 0.0
@@ -67,27 +87,7 @@ def _forecast(s: Search, levels: Floats, row: int, linear: Floats) -> None:
         s.earlier_slope[j], s.linear[j] = solved, linear[j]
 
 
-@inner_kernel
-def _minimise(s: Search, level: float, slack: float) -> None:
-    _admit_columns(s, level, s.force, slack)
-    least, idle = np.inf, 0
-    for _ in range(_MOST_ROUNDS):
-        descend(s, level)
-        inside, outside, worst = _violations(s, level)
-        if max(inside, outside) <= slack:
-            return
-        if outside > 2 * inside + slack:
-            least = np.inf
-            columns = _admit_columns(s, level, s.slope, slack + inside)
-            if not (_admit_groups(s, level, slack + inside) or columns):
-                _admit_column(s, level, worst, s.slope, True)
-        elif inside < 0.9 * least:
-            least, idle = inside, 0
-        elif (idle := idle + 1) == _PATIENCE:
-            return
-
-
-@inner_kernel
+@scalar_helper
 def _violations(s: Search, level: float) -> tuple[float, float, int]:
     """The worst among the active groups, the worst among the others, and whose the latter is."""
     inside, outside, worst = 0.0, 0.0, 0
@@ -102,7 +102,7 @@ def _violations(s: Search, level: float) -> tuple[float, float, int]:
     return inside, outside, worst
 
 
-@inner_kernel
+@scalar_inline
 def _length(s: Search, group: int) -> float:
     total = 1e-300
     for j in range(s.penalty.starts[group], s.penalty.starts[group + 1]):
@@ -110,7 +110,7 @@ def _length(s: Search, group: int) -> float:
     return np.sqrt(total)
 
 
-@inner_kernel
+@scalar_inline
 def _is_violator(s: Search, group: int, level: float, slope: Floats, slack: float) -> bool:
     if s.active[group]:
         return False
@@ -118,44 +118,46 @@ def _is_violator(s: Search, group: int, level: float, slope: Floats, slack: floa
     return excess > 0 and excess > slack * _length(s, group)
 
 
-@inner_kernel
-def _admit_columns(s: Search, level: float, slope: Floats, slack: float) -> bool:
-    before = s.factor.count[0]
-    for group in range(len(s.active)):
+@scalar_helper
+def _admit(s: Search, level: float, slope: Floats, slack: float, worst: int) -> None:
+    """Admit the violators of `slope`. If all depend on the active columns, `worst` is forced in.
+
+    Without a `worst` the slope is only a forecast, and larger groups wait for the true one.
+    """
+    before, is_true = s.factor.count[0], worst < len(s.active)
+    for turn in range(len(s.active) + 1):
+        forced = turn == len(s.active)
+        if forced and (s.factor.count[0] > before or not is_true):
+            break
+        group = worst if forced else turn
         if _is_violator(s, group, level, slope, slack) and not is_grouped(s, group):
-            _admit_column(s, level, group, slope, False)
-    return s.factor.count[0] > before
+            j = s.penalty.starts[group]
+            diagonal = s.hessian[j, j] + level * s.penalty.l2[group]
+            if append(s.factor, j, s.hessian[j], diagonal, forced):
+                s.active[group] = True
+                s.sign[j] = np.sign(slope[j]) if s.penalty.l1[group] > 0 else 0.0
+    for group in range(len(s.active) if is_true else 0):
+        if is_grouped(s, group) and _is_violator(s, group, level, slope, slack):
+            _admit_group(s, level, group)
 
 
-@inner_kernel
-def _admit_column(s: Search, level: float, group: int, slope: Floats, forced: bool) -> None:
-    j = s.penalty.starts[group]
-    diagonal = s.hessian[j, j] + level * s.penalty.l2[group]
-    if append(s.factor, j, s.hessian[j], diagonal, forced):
-        s.active[group] = True
-        s.sign[j] = np.sign(slope[j]) if s.penalty.l1[group] > 0 else 0.0
-
-
-@inner_kernel
-def _admit_groups(s: Search, level: float, slack: float) -> bool:
+@scalar_helper
+def _admit_group(s: Search, level: float, group: int) -> None:
     """A larger group needs a direction: it enters at the best point along its slope."""
-    penalty, before = s.penalty, s.factor.count[0]
-    for group in range(len(s.active)):
-        if is_grouped(s, group) and _is_violator(s, group, level, s.slope, slack):
-            first, last = penalty.starts[group], penalty.starts[group + 1]
-            steepness, bend = group_norm(penalty, group, s.slope), 0.0
-            for j in range(first, last):
-                bend += s.slope[j] * group_dot(penalty, group, s.hessian[j], s.slope)
-            bend = bend / steepness**2 + level * penalty.l2[group]
-            for j in range(first, last):
-                s.coef[j] = s.slope[j] * (1 - level * penalty.l1[group] / steepness) / bend
-            for j in range(first, last):
-                subtract(s.slope, s.coef[j], s.hessian[j])
-            _enlist(s, group)
-    return s.factor.count[0] > before
+    penalty = s.penalty
+    first, last = penalty.starts[group], penalty.starts[group + 1]
+    steepness, bend = group_norm(penalty, group, s.slope), 0.0
+    for j in range(first, last):
+        bend += s.slope[j] * group_dot(penalty, group, s.hessian[j], s.slope)
+    bend = bend / steepness**2 + level * penalty.l2[group]
+    for j in range(first, last):
+        s.coef[j] = s.slope[j] * (1 - level * penalty.l1[group] / steepness) / bend
+    for j in range(first, last):
+        subtract(s.slope, s.coef[j], s.hessian[j])
+    _enlist(s, group)
 
 
-@inner_kernel
+@scalar_helper
 def _enlist(s: Search, group: int) -> None:
     """Make a nonzero group active. The factor is then out of date."""
     s.active[group] = True

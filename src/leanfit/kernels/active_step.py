@@ -12,8 +12,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from leanfit.kernels.cholesky import LEAST_PIVOT, Cholesky, factorise, remove, solve
-from leanfit.kernels.gram_schmidt import dot, inner_kernel, subtract
-from leanfit.kernels.penalty import Penalty, group_dot, group_norm, penalty_value
+from leanfit.kernels.gram_schmidt import dot, subtract
+from leanfit.kernels.penalty import (
+    Penalty,
+    group_dot,
+    group_norm,
+    penalty_value,
+    scalar_helper,
+    scalar_inline,
+)
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Bools, Floats, Ints
@@ -35,7 +42,7 @@ class Search(NamedTuple):
     scratch: Floats
 
 
-@inner_kernel
+@scalar_helper
 def descend(s: Search, level: float) -> None:
     """Step until no group is in the way. Without active larger groups, that is their minimum."""
     factor, curved = s.factor, False
@@ -64,12 +71,12 @@ def descend(s: Search, level: float) -> None:
         refresh_slope(s)
 
 
-@inner_kernel
+@scalar_inline
 def is_grouped(s: Search, group: int) -> bool:
     return s.penalty.starts[group + 1] > s.penalty.starts[group] + 1
 
 
-@inner_kernel
+@scalar_helper
 def refresh_slope(s: Search) -> None:
     for j in range(len(s.slope)):
         s.slope[j] = s.linear[j]
@@ -78,7 +85,7 @@ def refresh_slope(s: Search) -> None:
             subtract(s.slope, s.coef[j], s.hessian[j])
 
 
-@inner_kernel
+@scalar_helper
 def refactor(s: Search, level: float) -> None:
     """Factor the objective's Hessian afresh. Dependent columns get just enough of a ridge."""
     penalty, factor, k = s.penalty, s.factor, s.factor.count[0]
@@ -100,7 +107,7 @@ def refactor(s: Search, level: float) -> None:
             return
 
 
-@inner_kernel
+@scalar_helper
 def _set_force(s: Search, level: float) -> None:
     penalty = s.penalty
     for j in s.factor.order[: s.factor.count[0]]:
@@ -111,7 +118,7 @@ def _set_force(s: Search, level: float) -> None:
         s.force[j] = s.slope[j] - level * pull
 
 
-@inner_kernel
+@scalar_helper
 def _set_step(s: Search) -> None:
     order, packed = s.factor.order, s.scratch[: s.factor.count[0]]
     for i in range(len(packed)):
@@ -121,7 +128,7 @@ def _set_step(s: Search) -> None:
         s.step[order[i]] = packed[i]
 
 
-@inner_kernel
+@scalar_helper
 def _reject_entrants(s: Search) -> bool:
     """Send back the new columns that would move against their sign; say if there were any."""
     before = s.factor.count[0]
@@ -133,7 +140,7 @@ def _reject_entrants(s: Search) -> bool:
     return s.factor.count[0] < before
 
 
-@inner_kernel
+@scalar_helper
 def _first_zero(s: Search) -> tuple[float, int]:
     """The share of the step after which a group has no length left, and that group; or 1, -1."""
     length, blocker = 1.0, -1
@@ -149,7 +156,7 @@ def _first_zero(s: Search) -> tuple[float, int]:
     return length, blocker
 
 
-@inner_kernel
+@scalar_helper
 def _damped_move(s: Search, level: float, length: float, blocker: int) -> int:
     """Halve the step until the objective does not rise. Return the group, if any, left at zero."""
     saved, before = s.scratch, _objective(s, level)
@@ -165,13 +172,13 @@ def _damped_move(s: Search, level: float, length: float, blocker: int) -> int:
     return blocker
 
 
-@inner_kernel
+@scalar_helper
 def _objective(s: Search, level: float) -> float:
     smooth = -(dot(s.coef, s.linear) + dot(s.coef, s.slope)) / 2
     return smooth + penalty_value(s.penalty, level, s.coef)
 
 
-@inner_kernel
+@scalar_helper
 def _deactivate(s: Search, group: int) -> None:
     s.active[group] = False
     for i in range(s.factor.count[0] - 1, -1, -1):

@@ -13,7 +13,8 @@ from llvmlite import binding
 from numba import types
 from numba.extending import get_cython_function_address
 
-from leanfit.kernels.gram_schmidt import dot, inner_kernel, subtract
+from leanfit.kernels.gram_schmidt import dot, subtract
+from leanfit.kernels.penalty import scalar_helper
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -45,9 +46,9 @@ def empty_cholesky(width: int) -> Cholesky:
     return Cholesky(np.empty((width, width)), order, count, np.empty(width), arguments)
 
 
-@inner_kernel
+@scalar_helper
 def factorise(factor: Cholesky, raised: float) -> bool:
-    """Factor the matrix written in `upper`, its diagonal raised by this share; False if singular."""
+    """Factor the matrix written in `upper`, its diagonal raised by this share. Say if sound."""
     k, upper, numbers = factor.count[0], factor.upper, factor.arguments
     for i in range(k):
         upper[i, i] += raised * (upper[i, i] + 1e-100)
@@ -62,7 +63,7 @@ def factorise(factor: Cholesky, raised: float) -> bool:
     return sound
 
 
-@inner_kernel
+@scalar_helper
 def append(factor: Cholesky, j: int, products: Floats, diagonal: float, forced: bool) -> bool:
     """Add column j, whose products with all columns are given, unless it is dependent.
 
@@ -84,7 +85,7 @@ def append(factor: Cholesky, j: int, products: Floats, diagonal: float, forced: 
     return True
 
 
-@inner_kernel
+@scalar_helper
 def remove(factor: Cholesky, position: int) -> None:
     """Close the gap that a column leaves, and restore the triangle by plane rotations."""
     k, upper = factor.count[0] - 1, factor.upper
@@ -106,7 +107,7 @@ def remove(factor: Cholesky, position: int) -> None:
     factor.count[0] = k
 
 
-@inner_kernel
+@scalar_helper
 def solve(factor: Cholesky, vector: Floats) -> None:
     """Multiply `vector`, of length k, by the matrix's inverse."""
     upper, k = factor.upper, len(vector)
@@ -115,7 +116,7 @@ def solve(factor: Cholesky, vector: Floats) -> None:
         vector[i] = (vector[i] - dot(vector[i + 1 :], upper[i, i + 1 :])) / upper[i, i]
 
 
-@inner_kernel
+@scalar_helper
 def _solve_transposed(upper: Floats, vector: Floats) -> None:
     for i in range(len(vector)):
         vector[i] /= upper[i, i]

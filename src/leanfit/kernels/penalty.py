@@ -9,13 +9,21 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import inner_kernel, vector_kernel
+from leanfit.kernels.compile import kernel
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Floats, Ints
 
 # A group counts as unpenalised when moving it by its reach costs less than this share of the loss.
 _NEGLIGIBLE = 1e-9
+# A slope that changes the loss by this share over a group's reach is rounding.
+_ROUNDING = 1e-12
+
+
+# Sums keep their order in these. Vectorising short loops would only double the time to compile.
+scalar_kernel = kernel(fastmath=False, _nrt=False)
+scalar_helper = kernel(fastmath=False, _nrt=False, no_cpython_wrapper=True)
+scalar_inline = kernel(fastmath=False, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
 class Penalty(NamedTuple):
@@ -27,7 +35,7 @@ class Penalty(NamedTuple):
     reach: Floats  # a coefficient large enough to change the fit altogether
 
 
-@inner_kernel
+@scalar_inline
 def group_dot(penalty: Penalty, group: int, left: Floats, right: Floats) -> float:
     first = penalty.starts[group]
     total = left[first] * right[first]
@@ -36,7 +44,7 @@ def group_dot(penalty: Penalty, group: int, left: Floats, right: Floats) -> floa
     return total
 
 
-@inner_kernel
+@scalar_inline
 def group_norm(penalty: Penalty, group: int, vector: Floats) -> float:
     first = penalty.starts[group]
     if penalty.starts[group + 1] == first + 1:
@@ -44,7 +52,7 @@ def group_norm(penalty: Penalty, group: int, vector: Floats) -> float:
     return np.sqrt(group_dot(penalty, group, vector, vector))
 
 
-@inner_kernel
+@scalar_inline
 def violation(penalty: Penalty, group: int, level: float, coef: Floats, slope: Floats) -> float:
     """The distance from the group's slope to the penalty's subdifferential: 0 at the optimum."""
     size = group_norm(penalty, group, coef)
@@ -57,7 +65,7 @@ def violation(penalty: Penalty, group: int, level: float, coef: Floats, slope: F
     return np.sqrt(total)
 
 
-@inner_kernel
+@scalar_inline
 def penalty_value(penalty: Penalty, level: float, coef: Floats) -> float:
     total = 0.0
     for group in range(len(penalty.l1)):
@@ -79,7 +87,7 @@ class Points(NamedTuple):
     gap: Floats
 
 
-@vector_kernel
+@scalar_kernel
 def certify(penalty: Penalty, points: Points, null_loss: float) -> None:
     """Fill in each point's objective and duality gap.
 
@@ -96,24 +104,25 @@ def certify(penalty: Penalty, points: Points, null_loss: float) -> None:
                 size = group_norm(penalty, group, coef) if penalty.l2[group] > 0 else 0.0
                 limit = level * (penalty.l1[group] + penalty.l2[group] * size)
                 steepness = group_norm(penalty, group, slope)
+                steepness -= _ROUNDING * null_loss / penalty.reach[group]
                 if steepness * scale > limit:
                     scale = limit / steepness
         gap = (1 - scale) * min(points.loss[row], (1 - scale) * points.pearson[row])
         gap += _penalty_gap(penalty, level, coef, slope, scale, null_loss)
         if smooth:  # every dual point is feasible
             gap = min(gap, _penalty_gap(penalty, level, coef, slope, 1.0, null_loss))
-        points.gap[row] = gap
+        points.gap[row] = abs(gap)  # rounding has either sign
         points.objective[row] = points.loss[row] + penalty_value(penalty, level, coef)
 
 
-@inner_kernel
+@scalar_inline
 def _is_negligible(penalty: Penalty, group: int, level: float, null_loss: float) -> bool:
     reach = penalty.reach[group]
     cost = level * reach * (penalty.l1[group] + penalty.l2[group] * reach)
     return cost <= _NEGLIGIBLE * null_loss
 
 
-@inner_kernel
+@scalar_inline
 def _penalty_gap(
     penalty: Penalty, level: float, coef: Floats, slope: Floats, scale: float, null_loss: float
 ) -> float:

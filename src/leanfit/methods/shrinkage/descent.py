@@ -79,7 +79,7 @@ class Implicit:
             before = seen.gap[0]
 
     def _extrapolate(self, state: Descent, trail: Floats, level: float) -> None:
-        """Anderson's method: move to the mix of iterates whose steps cancel best, if it is lower."""
+        """Anderson's method: move to the mix of iterates whose steps cancel best, if lower."""
         steps = np.diff(trail, axis=0)
         products = steps @ steps.T
         products.flat[:: len(steps) + 1] += 1e-12 * products.trace() + 1e-300

@@ -6,7 +6,6 @@ is the number of coefficients.
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse.linalg import LinearOperator, cg
 
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.runtime import checkpoint, map_threads, slices
@@ -40,10 +39,7 @@ def degrees_of_freedom(solver: Solver, solutions: Solutions) -> Floats:
         mapper = map if is_cheap else map_threads
         df[exact] = np.concatenate(list(mapper(lambda run: _traces(objective, run), runs)))
     if isinstance(loss, ColumnLoss) and large.any():
-        rows = np.flatnonzero(large)
-        knots = np.unique(np.append(rows[::_RUN_LENGTH], rows[-1]))
-        traces = map_threads(lambda row: _estimate(objective.penalty, loss, solutions, row), knots)
-        df[rows] = sizes[rows] * np.exp(np.interp(rows, knots, np.log(traces / sizes[knots])))
+        df[large] = _interpolated(objective.penalty, loss, solutions.rows(np.flatnonzero(large)))
     return np.clip(df - solver.problem.intercept, 0, sizes)
 
 
@@ -82,8 +78,24 @@ def _penalty_hessian(penalty: Penalty, level: float, coef: Floats, active: Ints)
     return level * matrix
 
 
+def _interpolated(penalty: Penalty, loss: ColumnLoss, solutions: Solutions) -> Floats:
+    """Estimates at a few levels, carried to the others as a share of their coefficients."""
+    from scipy.interpolate import PchipInterpolator
+
+    depths, counts = -np.log(solutions.level + 1e-300), np.count_nonzero(solutions.coef, axis=1)
+    is_knot = np.diff(np.floor(depths), prepend=-np.inf) > 0
+    is_knot[np.argmax(depths)] = True
+    knots = np.flatnonzero(is_knot)
+    traces = np.array(map_threads(lambda row: _estimate(penalty, loss, solutions, row), knots))
+    if len(knots) == 1:
+        return counts * traces / counts[knots]
+    return counts * np.exp(PchipInterpolator(depths[knots], np.log(traces / counts[knots]))(depths))
+
+
 def _estimate(penalty: Penalty, loss: ColumnLoss, solutions: Solutions, row: int) -> float:
     """The trace from random signs. A group's bend is spread evenly over its columns."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
     coef, active = solutions.coef[row], _active(solutions.coef[row])
     sizes, widths = np.maximum(group_norms(penalty, coef), 1e-100), np.diff(penalty.starts)
     bends = by_column(penalty, penalty.l2 + penalty.l1 / sizes * (1 - 1 / widths))

@@ -174,7 +174,7 @@ def _sum_of_pieces(function: Callable[[Block], Floats], block: Block) -> Floats:
 def _slope_sums(
     family: Family, origin: Floats, coef: Floats, intercept: Floats, block: Block
 ) -> Floats:
-    """For each model: the residuals' sum, the three sums of `_residuals`, and the columns' slopes."""
+    """For each model: the sum of the residuals, the other sums of `_residuals`, the slopes."""
     x = block.x - origin if origin.any() else block.x
     eta = coef @ x.T
     eta += intercept[:, None]
