@@ -103,9 +103,8 @@ def test_save_then_predict_keeps_every_row(run):
     Path("new.csv").write_text("pop15,ddpi\n30,2\n31,NA\n32,4\n")
     Path("out.csv").write_text(run("predict model.json new.csv"))
     expected = lf.best_subset("sr ~ .", "savings.csv").predict("new.csv")
-    np.testing.assert_array_equal(
-        pd.read_csv("out.csv", float_precision="round_trip")["prediction"], expected
-    )
+    printed = pd.read_csv("out.csv", dtype=str)["prediction"].map(float)
+    np.testing.assert_array_equal(printed, expected)
 
 
 @pytest.mark.parametrize(

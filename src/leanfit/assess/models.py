@@ -14,7 +14,7 @@ from leanfit.data.dataset import build_dataset
 from leanfit.data.request import Request, read_request, table_for
 from leanfit.fitting.scoring import Scorer
 from leanfit.methods.table import METHODS
-from leanfit.report.summary import Summary, describe_data, grid_of, sum_of_terms
+from leanfit.report.summary import Grid, Summary, describe_data, grid_of, sum_of_terms
 from leanfit.selection.folds import draw_folds
 from leanfit.selection.keywords import ChoiceKeywords, ScoreKeywords
 from leanfit.selection.result import Selection
@@ -101,15 +101,14 @@ def _union(requests: Sequence[Request]) -> Request:
 def _verdict(table: pd.DataFrame) -> str:
     titles = {"aic": "AIC", "bic": "BIC", "cv_error": "cross-validation", "test_rmse": "test RMSE"}
     winners = [
-        f"by {title}, {table[name].idxmin()}" for name, title in titles.items() if name in table
+        f"by {title}, {table[name].idxmin()!r}" for name, title in titles.items() if name in table
     ]
     return f"The best: {'; '.join(winners)}."
 
 
-def _grid(table: pd.DataFrame) -> Any:
+def _grid(table: pd.DataFrame) -> Grid:
     wanted = ["size", "deviance", "r2", "adj_r2", "mallows_cp", "aic", "bic", "cv_error", "cv_se"]
     wanted += ["test_rmse", "test_bias", "test_deviance", "test_error_rate", "test_auc"]
     shown = table[[name for name in wanted if name in table]].reset_index()
-    if not all("~" in str(name) for name in table.index):
-        shown["terms"] = [sum_of_terms(terms, 8) for terms in table["terms"]]
+    shown["terms"] = [sum_of_terms(terms, 8) for terms in table["terms"]]
     return grid_of("Criteria, on the same rows", shown)
