@@ -1,0 +1,145 @@
+"""The plots of every result. Each takes a Matplotlib axes, or makes one, and returns it."""
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from leanfit.core.errors import LeanfitError, listing, unknown
+from leanfit.report import canvas, plot_curves, plot_models
+from leanfit.report.canvas import CHOSEN, FAINT, MAIN, axes_of, caption, share_shown
+
+if TYPE_CHECKING:
+    from leanfit.assess.compare import Comparison
+    from leanfit.assess.infer import Inference
+    from leanfit.assess.stability import Stability
+    from leanfit.selection.result import Selection
+
+KINDS: dict[str, Callable[..., None]] = {
+    "criteria": plot_curves.plot_criteria,
+    "cv": plot_curves.plot_cv,
+    "terms": plot_models.plot_terms,
+    "coefficients": plot_models.plot_coefficients,
+    "variance": plot_curves.plot_variance,
+    "residuals": plot_models.plot_residuals,
+}
+
+_MOST_TERMS = 40
+_MOST_COEFFICIENTS = 100
+
+
+def plot_selection(
+    selection: "Selection", kind: str | None = None, ax: Any = None, **keywords: Any
+) -> Axes:
+    if isinstance(kind, Axes) and ax is None:
+        kind, ax = None, kind
+    if kind is None:
+        kind = "criteria" if "by" in keywords else default_kind(selection)
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise unknown("kind of plot", kind, KINDS)
+    if (reason := _obstacle(selection, kind)) is not None:
+        raise LeanfitError(
+            f"The {kind!r} plot {reason}. This result has {listing(kinds_for(selection))}."
+        )
+    own = list(inspect.signature(KINDS[kind]).parameters)[2:]
+    for name in keywords.keys() - set(own):
+        raise unknown(f"keyword of the {kind!r} plot:", name, own)
+    ax = axes_of(ax)
+    KINDS[kind](selection, ax, **keywords)
+    return ax
+
+
+def default_kind(selection: "Selection") -> str:
+    if selection.outcome.method.kind == "single":
+        return "residuals"
+    return "cv" if selection.by == "cv" else "criteria"
+
+
+def kinds_for(selection: "Selection") -> list[str]:
+    return [kind for kind in KINDS if _obstacle(selection, kind) is None]
+
+
+def _obstacle(selection: "Selection", kind: str) -> str | None:
+    outcome, problem = selection.outcome, selection.study.problem
+    if kind == "residuals":
+        return None if problem.rows.in_memory else "needs the rows, which are not in memory"
+    if outcome.method.kind == "single":
+        return "needs a path of several models, and there is only one"
+    if kind == "cv" and outcome.validation is None:
+        return "needs cross-validation, so pass cv=10 or use .choose('cv')"
+    if kind == "variance" and outcome.path.components is None:
+        return "is for pcr and pls"
+    if kind == "terms" and (outcome.path.components is not None or outcome.method.name == "ridge"):
+        return f"is for methods that drop terms, and {outcome.method.name} keeps all"
+    return "needs candidate terms" if kind == "terms" and not problem.p else None
+
+
+def plot_comparison(comparison: "Comparison", ax: Any = None) -> Axes:
+    ax, whole = axes_of(ax), comparison.table
+    # Twice the usual height leaves room for the two bars of each method.
+    table = whole.head(canvas.room_for_rows(ax, 2 * len(whole)))
+    error, rows = table["test_error"].to_numpy(), np.arange(len(table))
+    ax.axvline(error[0], color=CHOSEN, linestyle="--", linewidth=1)
+    for half, height, style, label in (
+        (table["test_se"], 0.25, {"color": FAINT, "linewidth": 1.2}, "± standard error"),
+        (2 * table["difference_se"], 0, {"color": MAIN}, "± 2 standard errors of gap to the best"),
+    ):
+        if half.notna().any():
+            ax.hlines(rows + height, error - half, error + half, label=label, **style)
+    ax.scatter(error, rows, c=[CHOSEN] + [MAIN] * (len(rows) - 1), zorder=3)
+    if error.max() > 20 * error[0] > 0:
+        ax.set_xscale("log")
+    else:
+        ax.locator_params(axis="x", nbins=5)
+    remarks = [
+        f"size {size:,.1f}, "
+        + (f"{1000 * seconds:.1f} ms" if seconds < 0.9 else f"{seconds:.1f} s")
+        for size, seconds in table[["size", "seconds"]].to_numpy()
+    ]
+    canvas.name_rows(ax, list(table.index), remarks)
+    title = "Error on unseen rows" + share_shown(len(table), len(whole), "methods")
+    caption(ax, title, plot_curves.error_title(comparison.best.study.problem.family))
+    if table["test_se"].notna().any():
+        ax.set_ylim(top=-1.5)
+        canvas.add_legend(ax, loc="upper right", ncols=2)
+    return ax
+
+
+def plot_stability(stability: "Stability", ax: Any = None) -> Axes:
+    ax, whole = axes_of(ax), stability.frequency
+    shown = whole.head(canvas.room_for_rows(ax, min(len(whole), _MOST_TERMS)))
+    chosen = shown.index.isin(stability.selection.terms)
+    ax.barh(np.arange(len(shown)), shown, 0.7, color=np.where(chosen, CHOSEN, MAIN).tolist())
+    ax.axvline(0.5, color=FAINT, linestyle=":", linewidth=1)
+    ax.set_xlim(0, 1)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    canvas.name_rows(ax, list(shown.index), [f"{share:.0%}" for share in shown])
+    title = "How often chosen" + share_shown(len(shown), len(whole), "terms")
+    caption(ax, title, "Share of resamples; orange terms are chosen on all rows")
+    return ax
+
+
+def plot_inference(inference: "Inference", ax: Any = None) -> Axes:
+    """Bars are per standard deviation, so that columns in any units share the axis."""
+    ax, whole = axes_of(ax), inference.table[["estimate", "lower", "upper"]]
+    whole = whole.drop(index="Intercept") if "Intercept" in whole.index[:-1] else whole
+    table = whole.head(canvas.room_for_rows(ax, min(len(whole), _MOST_COEFFICIENTS)))
+    names = inference.dataset.problem.terms.column_names
+    scales = dict(zip(names, plot_models.deviations(inference.dataset), strict=True))
+    estimate, lower, upper = table.to_numpy().T * [scales.get(name, 1.0) for name in table.index]
+    rows, known = np.arange(len(table)), np.isfinite(lower + upper)
+    ax.axvline(0, color=FAINT, linewidth=1)
+    ax.hlines(rows[known], lower[known], upper[known], color=MAIN)
+    ax.plot(estimate[known], rows[known], "o", color=MAIN, markersize=5)
+    remarks = [
+        "{:.3g} ({:.3g} to {:.3g})".format(*values) if finite else "not determined"
+        for values, finite in zip(table.to_numpy(), known, strict=True)
+    ]
+    canvas.name_rows(ax, list(table.index), remarks)
+    title = f"{100 * inference.level:g}% intervals after selection"
+    scaled = " per standard deviation; figures are per unit" * bool(inference.terms)
+    caption(ax, title + share_shown(len(table), len(whole), "columns"), "Coefficient" + scaled)
+    return ax

@@ -1,0 +1,157 @@
+"""A report's plain words, for a reader who did not run the analysis."""
+
+from collections.abc import Sequence
+from math import sqrt
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from leanfit.core.criteria import CRITERIA
+from leanfit.core.errors import counted
+from leanfit.report.summary import describe_chooser
+
+if TYPE_CHECKING:
+    from leanfit.selection.result import Selection
+
+_MOST_NAMES = 25
+# A longer list of terms is left to the table.
+_HEADLINE = 160
+
+# By the kind of a Selection's plot, or by the class of another result.
+CAPTIONS = {
+    "criteria": "The criterion weighs each model's fit against its complexity. Where the curve is "
+    "flat, the data cannot tell the models apart.",
+    "cv": "Each model's error on rows that were held out while it was fitted. Simpler models lie "
+    "to the left, and lower is better.",
+    "terms": "Each column is one model, and a filled cell is a term in it.",
+    "coefficients": "How the coefficients change as the model grows more flexible. They are scaled "
+    "by each column's standard deviation, so that their sizes can be compared.",
+    "variance": "How much of the predictors and of the response the first components capture.",
+    "residuals": "How far each row lies above or below the model's value for it. A trend in the "
+    "mean suggests that the model misses something.",
+    "Comparison": "Lower is better. A method whose blue bar reaches the dashed line cannot be told "
+    "from the best with these data.",
+    "Stability": "A term that is chosen nearly always is a firm finding. Correlated terms can "
+    "take turns, so that each of them is chosen less often.",
+    "Inference": "Where an interval crosses zero, the data do not settle the direction of that "
+    "effect.",
+}
+
+# By the name of a table's column.
+GLOSSARY = {
+    "estimate": "The change in the response for one unit of that column, the others held fixed. "
+    "For binomial it is a change in log odds, and for Poisson in the log of the rate. A name such "
+    "as f[T.b] compares level b with the factor's reference level.",
+    "std_error": "The estimate's standard error: how much it would vary from sample to sample.",
+    "statistic": "The estimate over its standard error.",
+    "p_value": "The chance of an estimate this far from zero if the column had no effect.",
+    "odds_ratio": "What one unit of the column multiplies the odds by.",
+    "rate_ratio": "What one unit of the column multiplies the rate by.",
+    "size": "The number of coefficients, the intercept aside. For PCR and PLS, of components.",
+    "penalty": "How strongly the coefficients are pulled towards zero.",
+    "blend": "The share of the unpenalised refit in the coefficients.",
+    "df": "The effective number of coefficients under the penalty.",
+    "x_variance": "The share of the predictors' variance that the components capture.",
+    "rss": "The sum of squared residuals. It falls whenever terms are added.",
+    "deviance": "The lack of fit. Lower is better.",
+    "r2": "The share of the response's variation that the model explains.",
+    "adj_r2": "R² with a charge for each coefficient. Higher is better.",
+    "mallows_cp": "An estimate of the prediction error. Lower is better.",
+    "aic": "Lack of fit plus a light charge for each coefficient. Lower is better.",
+    "bic": "Lack of fit plus a charge for each coefficient that grows with the number of rows. "
+    "Lower is better.",
+    "ebic": "BIC with a further charge for having many candidates. Lower is better.",
+    "press": "The sum of squared errors when each row is predicted from the others.",
+    "cv_error": "The mean squared error or deviance on held-out rows. Lower is better.",
+    "cv_se": "The standard error of cv_error.",
+    "test_error": "The mean squared error or deviance on rows that took no part in choosing or "
+    "tuning the model. Lower is better.",
+    "test_se": "The standard error of test_error.",
+    "difference": "The test error less the best method's, on the same rows.",
+    "difference_se": "The standard error of that difference.",
+    "mse": "The mean squared error of the predictions.",
+    "rmse": "The typical error of a prediction (root mean square), in the response's units.",
+    "bias": "The mean of predicted less actual.",
+    "error_rate": "The share of rows put in the wrong class.",
+    "auc": "The chance that a row with the event is ranked above a row without it.",
+    "frequency": "The share of resamples that chose it.",
+}
+
+
+def answer(selection: "Selection") -> list[str]:
+    """What the model is, why it was chosen, and how well it does."""
+    return [_the_model(selection), *_the_reason(selection), _the_quality(selection)]
+
+
+def terms_left_out(selection: "Selection") -> list[str]:
+    unused = selection.study.problem.terms.named(~selection.members)
+    return [f"Considered, but not in the model: {_in_prose(unused)}."] if unused else []
+
+
+def _in_prose(names: Sequence[str]) -> str:
+    if len(names) > _MOST_NAMES:
+        return f"{', '.join(names[:_MOST_NAMES])} and {len(names) - _MOST_NAMES:,} more"
+    return f"{', '.join(names[:-1])} and {names[-1]}" if names[1:] else names[0]
+
+
+def _the_model(selection: "Selection") -> str:
+    response, terms = selection.study.dataset.roles.response, selection.terms
+    path, candidates = selection.outcome.path, len(selection.study.problem.terms)
+    subject = response.name
+    if response.classes is not None:
+        subject = f"the chance that {subject} is {response.classes[1]}"
+    if not terms:
+        return f"The model uses none of the terms to predict {subject}."
+    source = counted(len(terms), "term")
+    if len(terms) < candidates:
+        source = f"{len(terms):,} of the {candidates:,} terms"
+    if path.components is not None:
+        source = f"{counted(int(path.size[selection.chosen]), 'weighted sum')} of {source}"
+    listed = _in_prose(terms)
+    return (
+        f"The model predicts {subject} from {source}{f': {listed}' * (len(listed) <= _HEADLINE)}."
+    )
+
+
+def _the_reason(selection: "Selection") -> list[str]:
+    if selection.outcome.method.kind == "single":
+        return []
+    if selection.named_row:
+        return [f"It was picked by name, as row {selection.chosen} of the path."]
+    why = "judges models on rows that they were not fitted to"
+    if selection.by in CRITERIA:
+        why = "admits more complexity only if the fit improves enough to pay for it"
+    elif selection.by == "pvalue":
+        why = "test each term as it enters or leaves"
+    reason = f"It was chosen by {describe_chooser(selection)}, which {why}."
+    if selection.outcome.method.kind == "penalty" and selection.terms:
+        reason += " A penalty pulls its coefficients towards zero, to steady the predictions."
+    return [reason]
+
+
+def _the_quality(selection: "Selection") -> str:
+    outcome, row, study = selection.outcome, selection.chosen, selection.study
+    least_squares = study.problem.family.least_squares
+    explained = float(study.scorer.values("r2", outcome.path.deviance[[row]], 0)[0])
+    text = (
+        f"On the {counted(selection.n_rows, 'row')} that it was fitted to, it explains "
+        f"{explained:z.0%} of the {'variation' if least_squares else 'deviance'}."
+    )
+    if outcome.validation is None:
+        return f"{text} Expect it to do less well on new rows." if selection.terms else text
+    columns = {name: values[row] for name, values in outcome.validation.columns().items()}
+    if least_squares:
+        text += (
+            f" On held-out rows the typical error (RMSE) is {_rounded(sqrt(columns['cv_error']))}."
+        )
+    elif "cv_error_rate" in columns:
+        text += f" Of held-out rows, {columns['cv_error_rate']:.1%} are put in the wrong class."
+    else:
+        text += f" On held-out rows the mean deviance is {_rounded(columns['cv_error'])}."
+    if selection.by == "cv" and len(outcome.path) > 1:
+        text += " That is somewhat hopeful, as the same rows chose the model."
+    return text
+
+
+def _rounded(value: float) -> str:
+    return np.format_float_positional(value, 3, fractional=False, trim="-")
