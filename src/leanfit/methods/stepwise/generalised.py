@@ -14,6 +14,7 @@ from leanfit.methods.stepwise.rules import Significance
 
 # A move is given up only when it is worse than another by this much more than a tie.
 _MARGIN = 1e-8
+_FEW_MOVES = 8
 
 
 class Deviances:
@@ -33,7 +34,9 @@ class Deviances:
         """Start from lower bounds, and make them exact until the rule picks an exact one."""
         fit = self.latest = self.fit(members)
         moves.deviance[:], estimate = self._forecast(fit, size, moves)
-        settled = np.zeros(len(moves.terms), dtype=bool)
+        # Nothing added to a perfect fit can change it.
+        settled = (moves.size > size) & (fit.deviance <= self.ranking.perfect)
+        moves.deviance[settled] = fit.deviance
         rule = self.tests.best_move if self.tests else partial(best_move, self.ranking)
         while (best := rule(size, fit.deviance, moves)) != NO_MOVE and not settled[best]:
             chosen, ceilings = self._contenders(moves, estimate, settled, best)
@@ -53,7 +56,11 @@ class Deviances:
         if lead == np.inf:
             return waiting[[(slope * estimate + shift)[waiting].argmin()]], np.full(1, np.inf)
         ceilings = (lead * (1 + _MARGIN) + _MARGIN - shift) / slope
-        chosen = np.union1d(waiting[(moves.deviance <= ceilings)[waiting]], [best])
+        hopeful = waiting[(moves.deviance <= ceilings)[waiting]]
+        if (moves.deviance[rivals & settled] <= self.ranking.perfect).any():
+            # Separated fits are slow, and the earliest wins the tie, so few need be made.
+            hopeful = hopeful[:_FEW_MOVES]
+        chosen = np.union1d(hopeful, [best])
         return chosen, ceilings[chosen]
 
     def _forecast(self, fit: Fit, size: int, moves: Moves) -> Floats:
