@@ -5,6 +5,8 @@ import warnings
 import numpy as np
 import statsmodels.api as sm
 from hypothesis import strategies as st
+from scipy.optimize import linprog, minimize
+from scipy.special import expit, xlogy
 
 from leanfit.core.block import Block
 from leanfit.core.family import FAMILIES
@@ -72,21 +74,60 @@ AWKWARD_PROBLEMS = st.builds(
 )
 
 
+def design(problem, columns):
+    ones = np.ones((problem.n, int(problem.intercept)))
+    return np.column_stack([ones, problem.rows.block.x[:, columns]])
+
+
 def peer_fit(problem, columns):
     """statsmodels' fit of these columns, the intercept first."""
-    block = problem.rows.block
-    x = np.column_stack([np.ones((problem.n, int(problem.intercept))), block.x[:, columns]])
-    family = PEERS[problem.family.name]()
+    block, family = problem.rows.block, PEERS[problem.family.name]()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        x = design(problem, columns)
         model = sm.GLM(block.y, x, family, offset=block.offset, var_weights=block.weights)
-        return model.fit(tol=1e-11, maxiter=60)
+        return model.fit(tol=1e-11, maxiter=40)
+
+
+def separable_rows(problem, columns):
+    """By linear programming: the rows that some direction fits exactly and no row resists."""
+    x, y, n = design(problem, columns), problem.rows.block.y, problem.n
+    low, high = (y == bound for bound in problem.family.bounds)
+    edge = low | high
+    limits = np.c_[x * np.where(low, 1, -1)[:, None], np.diag(edge)]
+    bounds = [(None, None)] * x.shape[1] + [(0, int(each)) for each in edge]
+    cost = np.r_[np.zeros(x.shape[1]), -np.ones(n)]
+    solved = linprog(cost, limits[edge], 0 * y[edge], limits[~edge], 0 * y[~edge], bounds)
+    return solved.x[-n:] > 0.5
 
 
 def peer_deviance(problem, columns):
-    if len(columns) or problem.intercept:
-        # The least on its way, since statsmodels can wander off again under separation.
-        return np.nanmin(peer_fit(problem, columns).fit_history["deviance"][2:])
+    """statsmodels' deviance; under separation, where it goes astray, that of the other rows."""
     block, family = problem.rows.block, PEERS[problem.family.name]()
-    eta = np.zeros(problem.n) if block.offset is None else block.offset
-    return family.deviance(block.y, family.fitted(eta), block.weights_or_ones)
+    if not (len(columns) or problem.intercept):
+        eta = np.zeros(problem.n) if block.offset is None else block.offset
+        return family.deviance(block.y, family.fitted(eta), block.weights_or_ones)
+    fit = peer_fit(problem, columns)
+    if fit.converged and np.abs(fit.params).max() < 10:
+        return fit.deviance
+    rest = np.flatnonzero(~separable_rows(problem, columns))
+    if not len(rest):
+        return 0.0
+    fit = peer_fit(problem.on(MemoryRows(block.take(rest))), columns)
+    return fit.deviance if fit.converged else minimised(problem.family.name, fit.model)
+
+
+def minimised(family, model):
+    """By SciPy, for the extreme but finite optima at which statsmodels' iteration stalls."""
+    x, y, weights = model.exog, model.endog, model.var_weights
+
+    def deviance_and_gradient(coef):
+        eta = x @ coef + model._offset_exposure
+        if family == "binomial":
+            half, mu = np.logaddexp(0, eta) - y * eta, expit(eta)
+        else:
+            mu = np.exp(np.minimum(eta, 100))
+            half = mu - y * eta + xlogy(y, y) - y
+        return 2 * weights @ half, 2 * (weights * (mu - y)) @ x
+
+    return minimize(deviance_and_gradient, np.zeros(x.shape[1]), jac=True, tol=1e-10).fun

@@ -3,11 +3,10 @@ import pickle
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from glm_cases import peer_deviance, peer_fit, problem_of, random_problem
+from glm_cases import peer_deviance, peer_fit, problem_of, random_problem, separable_rows
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.optimize import linprog
 
 from leanfit.core.rows import Rows
 from leanfit.fitting.covariance import coefficient_covariance
@@ -145,22 +144,12 @@ def test_an_outlying_row_is_not_separation():
     assert fit.coef[0] == pytest.approx(slope)
 
 
-def separable_rows(x, y):
-    """By linear programming: the rows that some direction fits exactly and no row resists."""
-    n, p = x.shape
-    signed = x * (2 * y - 1)[:, None]
-    bounds = [(None, None)] * p + [(0, 1)] * n
-    cost = np.r_[np.zeros(p), -np.ones(n)]
-    return linprog(cost, np.c_[-signed, np.eye(n)], np.zeros(n), bounds=bounds).x[p:] > 0.5
-
-
 @given(SEEDS)
 def test_limiting_deviance_of_small_tables(seed):
     rng = np.random.default_rng(seed)
     x = np.c_[rng.random((25, 4)) < 0.25, rng.integers(0, 4, 25), rng.standard_normal(25)]
     y = (x @ rng.normal(0, 1.5, 6) + rng.logistic(size=25) > 0).astype(float)
-    rest = ~separable_rows(np.c_[np.ones(25), x], y)
-    expected = peer_deviance(problem_of(x[rest], y[rest]), np.arange(6)) if rest.any() else 0
-    fit = fit_all(problem_of(x, y))
-    assert fit.deviance == pytest.approx(expected, abs=1e-6)
-    assert bool(fit.separated) == (not rest.all())
+    problem = problem_of(x, y)
+    fit = fit_all(problem)
+    assert fit.deviance == pytest.approx(peer_deviance(problem, np.arange(6)), abs=1e-6)
+    assert bool(fit.separated) == separable_rows(problem, np.arange(6)).any()

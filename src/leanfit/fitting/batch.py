@@ -5,19 +5,23 @@ handed to `fit_glm`, so the answers are always that function's.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
 from leanfit.core.problem import Problem
-from leanfit.core.runtime import THREAD_WORTHY, checkpoint, map_threads, slices, thread_count
+from leanfit.core.runtime import checkpoint, map_threads, slices, thread_count
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.irls import fit_glm, response_facts
 from leanfit.fitting.separation import VANISHED
 from leanfit.kernels.glm_newton import ABOVE, OPEN, SETTLED, Batch, Sample, iterate, predict
 
 _MOST_STEPS = 30
+_ROUNDING = 1e-10
+# Steps that take longer than this, in nominal seconds, are shared among threads.
+THREAD_SECONDS = 3e-4
 # The numbers in each of a batch's arrays: enough to hide Python's overhead, within the cache.
 BATCH_CELLS = 1 << 15
 
@@ -47,20 +51,35 @@ class BatchFitter:
             return []
         limits = np.full(len(models), np.inf) if ceilings is None else ceilings
         width = max(map(len, models)) + 1
-        threads = thread_count() if len(models) * self.work(width) > THREAD_WORTHY / 4 else 1
+        threads = thread_count() if len(models) * self.seconds(width) > THREAD_SECONDS else 1
         rounds = -(-len(models) // (threads * self.capacity(width)))
 
         def fit_some(cut: slice) -> list[Fit | None]:
             batch = self.batch_of(models[cut], starts[cut])
             batch.ceiling[:] = limits[cut]
-            return self.finish(batch, starts[cut])
+            self.settle(batch, self.tolerance)
+            return [
+                None if s == ABOVE else self.fit_of(batch, m) for m, s in enumerate(batch.status)
+            ]
 
         parts = map_threads(fit_some, slices(len(models), threads * rounds))
         return [fit for part in parts for fit in part]
 
-    def work(self, width: int | Ints) -> int | Ints:
-        """The cost of one Newton step for so many columns, in multiplications."""
-        return (self.problem.n + 2 * width + 30) * (width * (width + 12) // 2 + 150)
+    def seconds(self, width: Any) -> Any:
+        """The nominal cost of one Newton step for so many columns."""
+        return 3e-11 * (self.problem.n + 6 * width + 50) * (width * (width + 12) // 2 + 300)
+
+    @property
+    def careful_seconds(self) -> float:
+        """The nominal cost of a model that is handed to `fit_glm`."""
+        return 1e-3 + 20 * self.seconds(min(self.problem.p, self.problem.n))
+
+    def raised(self, deviance: Floats) -> Floats:
+        """These deviances plus what rounding, or a row on the point of vanishing, could hide."""
+        return deviance * (1 + _ROUNDING) + 1e3 * self.tolerance
+
+    def lowered(self, deviance: Floats) -> Floats:
+        return np.maximum(deviance * (1 - _ROUNDING) - 1e3 * self.tolerance, 0.0)
 
     def capacity(self, width: int) -> int:
         """How many models of so many columns make a batch."""
@@ -104,7 +123,7 @@ class BatchFitter:
             tangled=np.zeros((models, width), dtype=bool),
             step=np.zeros((models, width)),
             shift=np.empty((models, n)),
-            decrement=np.zeros(models),
+            decrement=np.full(models, np.inf),
             vanished=np.zeros(models),
             scratch=np.empty(max(n, width)),
         )
@@ -126,30 +145,22 @@ class BatchFitter:
             steps[active] += 1
         return steps
 
-    def finish(self, batch: Batch, starts: Sequence[Fit | None]) -> list[Fit | None]:
-        """Take the models to their optima, as `fits` does."""
-        self.settle(batch, self.tolerance)
-        return [
-            None if batch.status[m] == ABOVE else self.fit_of(batch, m, start)
-            for m, start in enumerate(starts)
-        ]
-
-    def fit_of(self, batch: Batch, m: int, start: Fit | None) -> Fit:
+    def fit_of(self, batch: Batch, m: int) -> Fit:
         """The fit of a model that `settle` has taken as far as it could."""
         first, count = int(self.problem.intercept), batch.count[m]
-        columns = batch.columns[m, first:count].copy()
-        if batch.status[m] != SETTLED:
-            return fit_glm(self.problem, columns, start)
-        position = batch.coef[m, :count] + batch.step[m, :count]
+        columns, settled = batch.columns[m, first:count].copy(), batch.status[m] == SETTLED
+        position = batch.coef[m, :count] + (batch.step[m, :count] if settled else 0)
         coef = position[first:] / self.scale[columns]
         intercept = float(position[0] - coef @ self.center[columns]) if first else 0.0
-        fit = Fit(columns, coef, intercept, float(batch.deviance[m] - batch.decrement[m]))
-        if not batch.tangled[m].any():
-            return fit
-        aside = batch.inverse[m].diagonal()[first:count] == 0
-        if batch.vanished[m] >= 0 or coef[aside].any():
-            return fit_glm(self.problem, columns, fit)
-        return fit._replace(columns=columns[~aside], coef=coef[~aside])
+        fit = Fit(columns, coef, intercept, float(batch.deviance[m]))
+        if settled and batch.vanished[m] < 1e3 * self.tolerance:
+            fit = fit._replace(deviance=fit.deviance - float(batch.decrement[m]))
+            if not batch.tangled[m].any():
+                return fit
+            aside = batch.inverse[m].diagonal()[first:count] == 0
+            if batch.vanished[m] < 0 and not coef[aside].any():
+                return fit._replace(columns=columns[~aside], coef=coef[~aside])
+        return fit_glm(self.problem, columns, fit if fit.deviance < np.inf else None)
 
 
 def _standardised(block: Block, centred: bool) -> tuple[Floats, Floats, Floats]:

@@ -33,6 +33,10 @@ class ResponseFacts(NamedTuple):
     mean: float  # strictly inside the family's range
     tolerance: float  # a step that promises less deviance than this is the last
 
+    def cleaned(self, deviance: float) -> float:
+        """Zero for a deviance too small to resolve, so that all perfect fits tie."""
+        return float(deviance) if deviance > self.tolerance else 0.0
+
 
 class _Sums(NamedTuple):
     """The deviance at a position, with half its negative gradient and half its Hessian."""
@@ -62,8 +66,10 @@ def fit_glm(problem: Problem, columns: Ints, start: Fit | None = None) -> Fit:
         curvature = Curvature(problem, fit)
         if curvature.diverging.any():
             separated = columns[curvature.diverging[problem.intercept :]]
-            return fit._replace(deviance=curvature.deviance, separated=tuple(separated.tolist()))
-    deviance = max(sums.deviance - float(sums.score @ last_step), 0.0)
+            return fit._replace(
+                deviance=facts.cleaned(curvature.deviance), separated=tuple(separated.tolist())
+            )
+    deviance = facts.cleaned(sums.deviance - sums.score @ last_step)
     return Fit(columns, *basis.model(newton.position + last_step), deviance)
 
 

@@ -27,6 +27,8 @@ OPEN, SETTLED, ABOVE, FAILED = range(4)
 _WEAK, _DEPENDENT = 1e-9, 1e-22
 # A column takes part in a dependency if its coefficient there exceeds this.
 _INVOLVED = 1e-9
+# A step moves a separated row's linear predictor by about 1 toward its response.
+_RECEDING = 0.7
 
 
 class Sample(NamedTuple):
@@ -38,7 +40,7 @@ class Sample(NamedTuple):
     variance_slope: float
     cold_level: float  # the constant's coefficient in a start from nothing
     cold_deviance: float
-    least_deviance: float  # below this a model is close to complete separation
+    least_deviance: float  # a deviance, or a gain, that is too small to matter to a search
 
 
 class Batch(NamedTuple):
@@ -87,7 +89,7 @@ def iterate(
     mu, variance, unit_deviance = family_values
     for position, m in enumerate(active):
         deviance = dot(sample.prior, unit_deviance[position])
-        if not deviance <= min(batch.deviance[m], sample.cold_deviance) * (1 + 1e-12):
+        if not _is_downhill(sample, batch, m, deviance, unit_deviance[position]):
             _retreat(sample, batch, m)
             continue
         batch.deviance[m] = deviance
@@ -96,7 +98,7 @@ def iterate(
             batch.status[m] = FAILED
             continue
         weights, shift, slope = batch.weights[m], batch.shift[m], sample.variance_slope
-        lower = deviance - max(batch.vanished[m], 0.0) - (1 + ROUNDING) * batch.decrement[m]
+        lower = remaining(batch, m) - (1 + ROUNDING) * batch.decrement[m]
         batch.lower[m] = max(batch.lower[m], lower - excess(weights, shift, 0.0, shift, slope))
         if batch.lower[m] > batch.ceiling[m]:
             batch.status[m] = ABOVE
@@ -105,6 +107,34 @@ def iterate(
         else:
             for j in range(batch.count[m]):
                 batch.coef[m, j] += batch.step[m, j]
+
+
+@helper_kernel
+def _is_late(sample: Sample, batch: Batch, m: int) -> bool:
+    """Whether so little is left to gain that a row which still recedes quickly is separated.
+
+    From then on such rows are left out for good, long before they would vanish.
+    """
+    return batch.decrement[m] < sample.least_deviance
+
+
+@helper_kernel
+def _is_downhill(
+    sample: Sample, batch: Batch, m: int, deviance: float, unit_deviance: Floats
+) -> bool:
+    rounding = 1e-12 * deviance
+    if not (_is_late(sample, batch, m) and batch.vanished[m] >= 0):
+        return deviance <= min(batch.deviance[m], sample.cold_deviance) * (1 + 1e-12)
+    counted, weights = 0.0, batch.weights[m]
+    for i in range(len(weights)):
+        counted += sample.prior[i] * unit_deviance[i] * (weights[i] > 0)
+    return deviance < sample.cold_deviance and counted <= remaining(batch, m) + rounding
+
+
+@helper_kernel
+def remaining(batch: Batch, m: int) -> float:
+    """The deviance of the rows that have weight."""
+    return batch.deviance[m] - max(batch.vanished[m], 0.0)
 
 
 @helper_kernel
@@ -124,13 +154,15 @@ def _weigh(
     sample: Sample, batch: Batch, m: int, mu: Floats, variance: Floats, unit_deviance: Floats
 ) -> None:
     """Set the working weights, and leave the weighted residuals in `shift`."""
-    weights, residuals = batch.weights[m], batch.shift[m]
+    weights, shift, late = batch.weights[m], batch.shift[m], _is_late(sample, batch, m)
     y, prior, vanishing = sample.y, sample.prior, sample.vanishing
     lost, count = 0.0, 0
     for i in range(len(y)):
-        gone = abs(y[i] - mu[i]) < vanishing[i]
+        residual = y[i] - mu[i]
+        leaving = (weights[i] == 0) | (shift[i] * residual > _RECEDING * abs(residual))
+        gone = (abs(residual) < vanishing[i]) | (late & leaving & (vanishing[i] > 0))
         weight = prior[i] * (not gone)
-        weights[i], residuals[i] = weight * max(variance[i], 1e-300), weight * (y[i] - mu[i])
+        weights[i], shift[i] = weight * max(variance[i], 1e-300), weight * residual
         lost += (prior[i] - weight) * unit_deviance[i]
         count += gone
     batch.vanished[m] = abs(lost) if count else -1.0

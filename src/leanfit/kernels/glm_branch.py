@@ -1,0 +1,215 @@
+"""One branching step of the exact search among generalised linear models.
+
+A node stands for every model that holds its fixed terms and any of its free ones. Its own model
+holds them all. With the free terms sorted by the cost of dropping them, child g fixes those
+before g and drops term g, so each other model of the node belongs to exactly one child.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from leanfit.kernels.glm_drops import Drops, admit_later, couple, joint_rise, pull_of
+from leanfit.kernels.glm_duality import least_rise
+from leanfit.kernels.glm_newton import ABOVE, SETTLED, Batch, Sample, remaining
+from leanfit.kernels.glm_products import combine, entry_kernel, helper_kernel
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from leanfit.core.arrays import Floats, Ints
+
+OUT, FREE, FIXED = range(3)
+
+
+class Nodes(NamedTuple):
+    state: NDArray[np.int8]  # of each term
+    position: Floats  # where to start fitting: a coefficient for each column and the constant
+    # By a model's number of columns, a lower bound on its deviance. Infinite if none can matter.
+    bound: Floats
+    deficiency: Ints  # the most by which a model's columns can outnumber its size
+    share: Floats  # of the whole search, as a guess for the progress bar
+
+
+class Tree(NamedTuple):
+    starts: Ints  # term t owns the columns starts[t]:starts[t + 1]
+    links: Ints  # rows of (interaction, one of its lower-order terms)
+    ceiling: Floats  # by deficiency and number of columns: the largest deviance of interest
+
+
+@entry_kernel
+def branch(
+    sample: Sample, batch: Batch, tree: Tree, nodes: Nodes, drops: Drops, children: Nodes
+) -> int:
+    """Write the children that cannot be ruled out, and return their number."""
+    born = 0
+    for m in range(len(batch.count)):
+        if batch.status[m] == ABOVE:
+            continue
+        count = _rank_terms(sample, batch, tree, nodes, m, drops)
+        settled, first_born = batch.status[m] == SETTLED, born
+        if settled:
+            couple(batch, m, count, drops)
+        for g in range(count - 1, -1, -1):
+            drops.alone[g] = batch.lower[m]
+            if settled:
+                _bound_alone(sample, batch, m, g, drops)
+            most = _make_child(tree, nodes, m, g, drops, children, born)
+            if settled and most >= 0:
+                _bound_jointly(sample, batch, m, g, count, drops, children.bound[born])
+                most = _prune(tree, children, born, drops.alone[g])
+            if most >= 0:
+                _start_child(sample, batch, m, g, drops, children.position[born])
+                _drop_what_cannot_fit(tree, children, born, most)
+                born += 1
+            if settled:
+                admit_later(drops, g, count)
+        for child in range(first_born, born):
+            children.share[child] = nodes.share[m] / (born - first_born)
+    return born
+
+
+@helper_kernel
+def _rank_terms(
+    sample: Sample, batch: Batch, tree: Tree, nodes: Nodes, m: int, drops: Drops
+) -> int:
+    """List the free terms, dearest first, and return their number."""
+    count, place = 0, int(batch.columns[m, 0] == len(sample.z) - 1)
+    for term in range(len(tree.starts) - 1):
+        width = tree.starts[term + 1] - tree.starts[term]
+        if nodes.state[m, term] == FREE:
+            priority = batch.coef[m, place] ** 2
+            if batch.status[m] == SETTLED:
+                priority = pull_of(batch, m, place, width, drops) / width
+            g = count
+            while g > 0 and drops.priority[g - 1] < priority:
+                drops.term[g], drops.first[g] = drops.term[g - 1], drops.first[g - 1]
+                drops.width[g], drops.priority[g] = drops.width[g - 1], drops.priority[g - 1]
+                g -= 1
+            drops.term[g], drops.first[g] = term, place
+            drops.width[g], drops.priority[g] = width, priority
+            count += 1
+        place += width * (nodes.state[m, term] != OUT)
+    return count
+
+
+@helper_kernel
+def _forecast_minimum(batch: Batch, m: int) -> float:
+    return remaining(batch, m) - batch.decrement[m]
+
+
+@helper_kernel
+def _bound_alone(sample: Sample, batch: Batch, m: int, g: int, drops: Drops) -> None:
+    combine(sample.z, batch.columns[m, : batch.count[m]], drops.direction[g], drops.move)
+    slope = sample.variance_slope
+    rise = least_rise(batch.weights[m], batch.shift[m], drops.move, drops.wald[g], slope)
+    drops.alone[g] = max(drops.alone[g], _forecast_minimum(batch, m) + rise)
+
+
+@helper_kernel
+def _bound_jointly(
+    sample: Sample, batch: Batch, m: int, g: int, count: int, drops: Drops, bound: Floats
+) -> None:
+    """Dropping r later columns too costs the r smallest gains, and the r-th smallest lone cost."""
+    total = _forecast_minimum(batch, m)
+    total += joint_rise(batch, m, g, count, sample.variance_slope, drops)
+    later = 0
+    for h in range(g + 1, count):
+        for _ in range(drops.width[h]):
+            _insert(drops.sorted_gain, later, drops.gain[h] / drops.width[h])
+            _insert(drops.sorted_alone, later, drops.alone[h])
+            later += 1
+    columns = batch.count[m] - (batch.columns[m, 0] == len(sample.z) - 1) - drops.width[g]
+    for r in range(later):
+        total += drops.sorted_gain[r]
+        left = columns - 1 - r
+        if left < len(bound):
+            bound[left] = max(bound[left], total, drops.sorted_alone[r])
+
+
+@helper_kernel
+def _insert(ascending: Floats, count: int, value: float) -> None:
+    while count > 0 and ascending[count - 1] > value:
+        ascending[count] = ascending[count - 1]
+        count -= 1
+    ascending[count] = value
+
+
+@helper_kernel
+def _make_child(
+    tree: Tree, nodes: Nodes, m: int, g: int, drops: Drops, children: Nodes, child: int
+) -> int:
+    """Write child g, and return the most columns that a model of interest has there, or -1."""
+    state = children.state[child]
+    for term in range(len(state)):
+        state[term] = nodes.state[m, term]
+    for earlier in range(g):
+        state[drops.term[earlier]] = FIXED
+    for link in range(len(tree.links)):
+        if state[tree.links[link, 0]] == FIXED:
+            state[tree.links[link, 1]] = FIXED
+    if state[drops.term[g]] == FIXED:
+        return -1
+    state[drops.term[g]] = OUT
+    _drop_orphans(tree, state)
+    fewest, most = _columns_from(tree, state, FIXED), _columns_from(tree, state, FREE)
+    for columns in range(nodes.bound.shape[1]):
+        children.bound[child, columns] = (
+            nodes.bound[m, columns] if fewest <= columns <= most else np.inf
+        )
+    children.deficiency[child] = nodes.deficiency[m]
+    return _prune(tree, children, child, drops.alone[g])
+
+
+@helper_kernel
+def _prune(tree: Tree, nodes: Nodes, node: int, lower: float) -> int:
+    """Raise a node's bounds to `lower`; return the most columns still of interest, or -1."""
+    bound, ceiling, most = nodes.bound[node], tree.ceiling[nodes.deficiency[node]], -1
+    for columns in range(len(bound)):
+        bound[columns] = max(bound[columns], lower)
+        if bound[columns] > ceiling[columns]:
+            bound[columns] = np.inf
+        elif bound[columns] < np.inf:
+            most = columns
+    return most
+
+
+@helper_kernel
+def _columns_from(tree: Tree, state: NDArray[np.int8], least: int) -> int:
+    columns = 0
+    for term in range(len(state)):
+        columns += (tree.starts[term + 1] - tree.starts[term]) * (state[term] >= least)
+    return columns
+
+
+@helper_kernel
+def _drop_orphans(tree: Tree, state: NDArray[np.int8]) -> None:
+    for link in range(len(tree.links)):
+        if state[tree.links[link, 1]] == OUT:
+            state[tree.links[link, 0]] = OUT
+
+
+@helper_kernel
+def _drop_what_cannot_fit(tree: Tree, nodes: Nodes, node: int, most: int) -> None:
+    state = nodes.state[node]
+    room = most - _columns_from(tree, state, FIXED)
+    for term in range(len(state)):
+        if state[term] == FREE and tree.starts[term + 1] - tree.starts[term] > room:
+            state[term] = OUT
+    _drop_orphans(tree, state)
+
+
+@helper_kernel
+def _start_child(
+    sample: Sample, batch: Batch, m: int, g: int, drops: Drops, position: Floats
+) -> None:
+    """The forecast optimum without term g, or a cold start if there is no forecast."""
+    for j in range(len(position)):
+        position[j] = 0.0
+    position[-1] = sample.cold_level
+    if batch.status[m] == SETTLED:
+        for j in range(batch.count[m]):
+            forecast = batch.coef[m, j] + batch.step[m, j] + drops.direction[g, j]
+            position[batch.columns[m, j]] = forecast

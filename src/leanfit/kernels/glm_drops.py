@@ -1,0 +1,143 @@
+"""What it costs to drop terms from a settled model, singly and together.
+
+Dropping term g is forecast to cost wald[g], and moves the coefficients by direction[g]. The sum
+of any multiples of these moves satisfies the score equations of every model that lacks their
+terms. So glm_duality.py bounds all such models at once, given how far the sum can shift a row.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from leanfit.kernels.glm_duality import ROUNDING, inflation, largest
+from leanfit.kernels.glm_products import helper_kernel, sweep
+from leanfit.kernels.gram_schmidt import dot
+
+if TYPE_CHECKING:
+    from leanfit.core.arrays import Floats, Ints
+    from leanfit.kernels.glm_newton import Batch
+
+# Any values are valid here; these give strong bounds. The multiple of the move that is certain
+# to be made, a discount on the other moves, and the share of the range that they may all use.
+_OWN, _DISCOUNT, _REACH = 0.85, 0.87, 0.7
+
+
+class Drops(NamedTuple):
+    """Scratch for one model's free terms, which are indexed by their turn in the branching."""
+
+    term: Ints
+    first: Ints  # its first place among the model's columns
+    width: Ints
+    priority: Floats
+    wald: Floats
+    direction: Floats  # by places
+    pull: Floats  # for each place: minus the Hessian times its own term's direction
+    lead: Floats  # the part of `wald` that is owed to the Newton step not yet taken
+    coupling: Floats  # the directions' inner products under the Hessian
+    multiple: Floats
+    crowding: Floats  # its share of the positive couplings among the later terms
+    gain: Floats
+    alone: Floats  # a lower bound on the deviance without the term
+    block: Floats
+    sorted_gain: Floats
+    sorted_alone: Floats
+    # For each row: one move, the extremes of any sum of later moves, and a reach.
+    move: Floats
+    highest: Floats
+    lowest: Floats
+    reach: Floats
+
+
+def empty_drops(width: int, n: int) -> Drops:
+    integers = {name: np.empty(width, dtype=np.int64) for name in ("term", "first", "width")}
+    squares = {name: np.empty((width, width)) for name in ("direction", "coupling", "block")}
+    rows = {name: np.empty(n) for name in ("move", "highest", "lowest", "reach")}
+    arrays: dict = {name: np.empty(width) for name in Drops._fields} | integers | squares | rows
+    return Drops(**arrays)
+
+
+@helper_kernel
+def pull_of(batch: Batch, m: int, first: int, width: int, drops: Drops) -> float:
+    """Fill `pull` for one term and return its Wald cost. Replaceable columns cost nothing."""
+    block, tangled, wald = drops.block, batch.tangled[m], 0.0
+    for a in range(width):
+        for b in range(width):
+            absent = tangled[first + a] or tangled[first + b]
+            block[a, b] = 0.0 if absent else batch.inverse[m, first + a, first + b]
+    for a in range(width):
+        if not tangled[first + a]:
+            sweep(block, width, a)
+    for a in range(width):
+        pull = 0.0
+        for b in range(width):
+            pull += block[a, b] * (batch.coef[m, first + b] + batch.step[m, first + b])
+        drops.pull[first + a] = pull
+        wald += pull * (batch.coef[m, first + a] + batch.step[m, first + a])
+    return max(wald, 0.0)
+
+
+@helper_kernel
+def couple(batch: Batch, m: int, count: int, drops: Drops) -> None:
+    """Find the moves of the first `count` terms, and the multiples in which to sum them."""
+    for g in range(count):
+        first, direction = drops.first[g], drops.direction[g]
+        pull = drops.pull[first : first + drops.width[g]]
+        for j in range(batch.count[m]):
+            direction[j] = -dot(pull, batch.inverse[m, j, first:])
+        drops.lead[g] = dot(pull, batch.step[m, first:])
+        for h in range(count):
+            other = drops.pull[drops.first[h] : drops.first[h] + drops.width[h]]
+            drops.coupling[g, h] = -dot(other, direction[drops.first[h] :])
+    for g in range(count):
+        drops.wald[g] = max(drops.coupling[g, g], 1e-300)
+    for g in range(count):
+        load = 0.0
+        for h in range(count):
+            load += 2 * max(drops.coupling[g, h], 0.0) / (drops.wald[g] + drops.wald[h])
+        drops.multiple[g], drops.crowding[g] = _DISCOUNT / max(load, 1.0), 0.0
+    for i in range(len(drops.move)):
+        drops.highest[i] = drops.lowest[i] = 0.0
+
+
+@helper_kernel
+def admit_later(drops: Drops, g: int, count: int) -> None:
+    """Count term g, whose shift is in `move`, among those that may or may not be dropped.
+
+    A positive coupling is paid only if both terms go, so charging each a share is safe.
+    """
+    multiple, move, highest, lowest = drops.multiple[g], drops.move, drops.highest, drops.lowest
+    for i in range(len(move)):
+        part = multiple * move[i]
+        highest[i] += part if part > 0 else 0.0
+        lowest[i] += part if part < 0 else 0.0
+    for h in range(g + 1, count):
+        both = 2 * multiple * drops.multiple[h] * max(drops.coupling[g, h], 0.0)
+        share = drops.wald[g] / (drops.wald[g] + drops.wald[h])
+        drops.crowding[g] += both * share
+        drops.crowding[h] += both * (1 - share)
+
+
+@helper_kernel
+def joint_rise(batch: Batch, m: int, g: int, count: int, slope: float, drops: Drops) -> float:
+    """A rise above the forecast minimum for dropping term g; each later term adds its `gain`."""
+    move, highest, lowest, reach = drops.move, drops.highest, drops.lowest, drops.reach
+    for i in range(len(move)):
+        up, down = _OWN * move[i] + highest[i], -_OWN * move[i] - lowest[i]
+        reach[i] = up if up > down else down
+    taken, wanted = largest(batch.weights[m], batch.shift[m]), largest(batch.weights[m], reach)
+    scale = max(0.0, min(1.0, (_REACH / slope - taken) / wanted))
+    extra = inflation(slope * (taken + scale * wanted)) + ROUNDING
+    own = scale * _OWN
+    for h in range(g + 1, count):
+        multiple = scale * drops.multiple[h]
+        square = multiple * (multiple * drops.wald[h] + 2 * own * drops.coupling[g, h])
+        square += scale**2 * drops.crowding[h]
+        drops.gain[h] = _rise(drops, h, multiple, square, extra)
+    return _rise(drops, g, own, own**2 * drops.wald[g], extra) - extra * batch.decrement[m]
+
+
+@helper_kernel
+def _rise(drops: Drops, g: int, multiple: float, square: float, extra: float) -> float:
+    return 2 * multiple * (drops.wald[g] + extra * drops.lead[g]) - (1 + extra) * square

@@ -1,0 +1,152 @@
+"""The swap search for generalised linear models.
+
+Near a fitted model the deviance is a weighted sum of squares, so the least-squares swap search
+can propose better models there. Each proposal is fitted exactly, and any that takes the lead at
+its size becomes the centre of a new approximation.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from leanfit.core.arrays import Bools, Floats
+from leanfit.core.runtime import THREAD_WORTHY, map_threads, product
+from leanfit.fitting.batch import BatchFitter
+from leanfit.methods.subset.engine import Budget
+from leanfit.methods.subset.leaders import Leaders, Model
+from leanfit.methods.subset.swaps import WorkingSet, nominees
+
+_ROUNDS = 12
+# With more columns than this, each approximation covers its model and some nominated terms.
+_NARROW, _NOMINEES = 100, 40
+# Models share an approximation if their deviances differ by this share of its total weight.
+_NEAR = 0.003
+# Rows keep this share of the mean variance, so that a separating term does not look idle.
+_LEAST_VARIANCE = 1e-4
+# Proposals fitted between two looks at the clock and at what is still worth fitting.
+_AT_ONCE = 24
+
+
+class _Centre(NamedTuple):
+    """A quadratic approximation, and the sizes that it serves."""
+
+    model: Model
+    sizes: range
+    weights: Floats
+    residuals: Floats  # weighted
+    target: Floats
+
+
+class _Proposal(NamedTuple):
+    size: int
+    members: Bools
+    origin: Model
+
+
+class GlmSwaps:
+    def __init__(self, leaders: Leaders, fitter: BatchFitter) -> None:
+        self.leaders, self.fitter = leaders, fitter
+        self.terms = leaders.problem.terms
+        self.tried: set[bytes] = set()
+
+    def search(self, budget: Budget) -> None:
+        leaders = self.leaders
+        every_size = range(leaders.min_size, leaders.max_size + 1)
+        self._explore([self._centre(leaders.best[0], every_size)], budget)
+        centred: dict[int, Model] = {}
+        for _ in range(_ROUNDS):
+            fresh = [
+                model
+                for size, model in sorted(leaders.of_size.items())
+                if centred.get(size) is not model and size < self._first_perfect()
+            ]
+            if not fresh or budget.exhausted:
+                break
+            centred |= {model.size: model for model in fresh}
+            self._explore(self._centres(fresh), budget)
+
+    def _first_perfect(self) -> int:
+        perfect = np.flatnonzero(self.leaders.deviance <= self.leaders.perfect)
+        return int(perfect.min(initial=self.leaders.max_size + 1))
+
+    def _centres(self, models: list[Model]) -> list[_Centre]:
+        centres: list[_Centre] = []
+        for model in models:
+            last = centres[-1] if centres else None
+            if last and last.model.fit.deviance - model.fit.deviance < _NEAR * last.weights.sum():
+                centres[-1] = last._replace(sizes=range(last.sizes.start, model.size + 1))
+            else:
+                centres.append(self._centre(model, range(model.size, model.size + 1)))
+        return centres
+
+    def _centre(self, model: Model, sizes: range) -> _Centre:
+        sample, family = self.fitter.sample, self.leaders.problem.family
+        columns = np.append(model.fit.columns, -1)
+        linear = self.fitter.position(model.fit)[columns] @ sample.z[columns]
+        mu = family.mean(linear + sample.offset)
+        variance = family.variance(mu)
+        variance = np.maximum(variance, _LEAST_VARIANCE * variance.mean() + 1e-300)
+        errors = sample.y - mu
+        target = linear + errors / variance
+        return _Centre(model, sizes, sample.prior * variance, sample.prior * errors, target)
+
+    def _explore(self, centres: list[_Centre], budget: Budget) -> None:
+        problem = self.leaders.problem
+        scores: list[Floats | None] = [None] * len(centres)
+        if problem.p > _NARROW:
+            residuals = np.array([centre.residuals for centre in centres])
+            scores = list(np.square(product(residuals, self.fitter.sample.z[:-1].T)))
+        jobs = list(zip(centres, scores, strict=True))
+        propose = partial(self._propose, budget)
+        worthy = len(jobs) * problem.n * min(problem.p, _NARROW) ** 2 > THREAD_WORTHY
+        found = map_threads(propose, jobs) if worthy else map(propose, jobs)
+        self._try([proposal for proposals in found for proposal in proposals], budget)
+
+    def _propose(self, budget: Budget, job: tuple[_Centre, Floats | None]) -> list[_Proposal]:
+        """The best models under one approximation, at its sizes and those one term away."""
+        leaders, (centre, scores) = self.leaders, job
+        margin = int(self.terms.widths.max())
+        sizes = range(max(centre.sizes.start - margin, 0), centre.sizes.stop + margin)
+        starts = {size: leaders.of_size[size].members for size in sizes if size in leaders.of_size}
+        chosen = np.ones(len(self.terms), dtype=bool)
+        if scores is not None:
+            chosen = np.any(list(starts.values()), axis=0)
+            wanted = _NOMINEES + 2 * len(centre.sizes)
+            chosen[nominees(self.terms, scores[None], chosen, wanted)] = True
+            chosen = self.terms.with_parents(chosen) if leaders.parents else chosen
+        working = WorkingSet(leaders, chosen, self._design(centre, chosen))
+        if len(centre.sizes) > leaders.max_size - leaders.min_size:
+            records = working.search(starts, budget, backward=scores is None)
+        else:
+            narrowed = [(size, members[chosen]) for size, members in starts.items()]
+            records = working.improved(narrowed, sizes.stop - 1, budget, sizes.start)
+        return [_Proposal(*found, centre.model) for found in working.models(records).items()]
+
+    def _design(self, centre: _Centre, chosen: Bools) -> Floats:
+        design = self.fitter.sample.z[np.append(self.terms.columns(chosen), -1)]
+        design[-1] = centre.target
+        if self.leaders.problem.intercept:
+            design -= (design @ centre.weights / centre.weights.sum())[:, None]
+        design *= np.sqrt(centre.weights)
+        return design.T
+
+    def _try(self, proposals: list[_Proposal], budget: Budget) -> None:
+        """Fit the new ones, smallest first, since nothing beyond a perfect fit needs a search."""
+        leaders, waiting = self.leaders, []
+        for proposal in sorted(proposals, key=lambda proposal: proposal.size):
+            if (key := np.flatnonzero(proposal.members).tobytes()) not in self.tried:
+                self.tried.add(key)
+                waiting.append(proposal)
+        while waiting := [each for each in waiting if each.size < self._first_perfect()]:
+            some, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
+            fits = self.fitter.fits(
+                [self.terms.columns(each.members) for each in some],
+                [each.origin.fit for each in some],
+                leaders.deviance[[each.size for each in some]],
+            )
+            for proposal, fit in zip(some, fits, strict=True):
+                if fit is not None:
+                    leaders.offer(proposal.members, fit)
+            if budget.exhausted:
+                break
