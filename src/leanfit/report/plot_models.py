@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from leanfit.selection.result import Selection
 
 _MOST_LINES = 200
+_MOST_TICKS = 12
 _MOST_POINTS = 3000
 _LABEL_POINTS = 11
 
@@ -41,7 +42,7 @@ def plot_terms(selection: "Selection", ax: Axes, most: int = 40) -> None:
     ax.hlines(np.arange(1, len(shown)) - 0.5, -0.5, len(rows) - 0.5, **lines)
     if len(rows) <= 60:
         ax.vlines(np.arange(1, len(rows)) - 0.5, -0.5, len(shown) - 0.5, **lines)
-    step = -(-len(rows) // (20 if path.size.max() < 100 else 12))
+    step = -(-len(rows) // _MOST_TICKS)
     ticks = np.arange(chosen % step, len(rows), step)
     ax.set_xticks(ticks, path.size[rows[ticks]].astype(str), fontsize=9)
     ax.get_xticklabels()[chosen // step].set(color=CHOSEN, fontweight="bold")

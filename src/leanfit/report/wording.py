@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from math import sqrt
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from leanfit.core.criteria import CRITERIA
 from leanfit.core.errors import counted
 from leanfit.report.summary import describe_chooser
@@ -121,10 +119,13 @@ def _the_reason(selection: "Selection") -> list[str]:
     why = "judges models on rows that they were not fitted to"
     if selection.by in CRITERIA:
         why = "admits more complexity only if the fit improves enough to pay for it"
+    elif selection.rule == "1se":
+        why = "takes the simplest model that predicts held-out rows about as well as the best"
     elif selection.by == "pvalue":
         why = "test each term as it enters or leaves"
     reason = f"It was chosen by {describe_chooser(selection)}, which {why}."
-    if selection.outcome.method.kind == "penalty" and selection.terms:
+    at = {name: values[selection.chosen] for name, values in selection.outcome.path.details.items()}
+    if selection.terms and at.get("penalty", 0) > 0 and at.get("blend", 0) < 1:
         reason += " A penalty pulls its coefficients towards zero, to steady the predictions."
     return [reason]
 
@@ -154,4 +155,4 @@ def _the_quality(selection: "Selection") -> str:
 
 
 def _rounded(value: float) -> str:
-    return np.format_float_positional(value, 3, fractional=False, trim="-")
+    return f"{value:,.0f}" if 100 <= value < 1e12 else f"{value:#.3g}"
