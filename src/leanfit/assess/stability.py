@@ -21,6 +21,9 @@ from leanfit.selection.keywords import ChoiceKeywords
 from leanfit.selection.result import Selection
 from leanfit.selection.study import Study
 
+# The summary leads with the terms that are chosen at least this often.
+_FIRM = 0.8
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stability(Assessment):
@@ -37,9 +40,11 @@ class Stability(Assessment):
         dataset, method = self.selection.study.dataset, self.selection.outcome.method
         terms = self.frequency.head(40).rename_axis("term").reset_index()
         models = self.models.head(10)[["frequency", "terms"]]
+        firm = self.frequency.index[self.frequency >= _FIRM].tolist()
         lines = [
             describe_data(dataset),
-            f"{method.title}, on {self.resamples:,} resamples of {self.share:.0%} of the rows.",
+            f"Chosen in at least {_FIRM:.0%} of the resamples: {sum_of_terms(firm)}",
+            f"{method.title} ran on {self.resamples:,} resamples of {self.share:.0%} of the rows. "
             f"On all rows it chooses {sum_of_terms(self.selection.terms)}.",
         ]
         grids = [

@@ -56,7 +56,10 @@ def standard_error(by_fold: Floats) -> Floats:
     """Of the mean over the first axis. A single hold-out has none."""
     if len(by_fold) < 2:
         return np.full(by_fold.shape[1:], np.nan)
-    return by_fold.std(axis=0, ddof=1) / np.sqrt(len(by_fold))
+    # Errors are already squares, so squaring them again could overflow.
+    return np.hypot.reduce(by_fold - by_fold.mean(axis=0)) / np.sqrt(
+        len(by_fold) * (len(by_fold) - 1)
+    )
 
 
 def cross_validate(
