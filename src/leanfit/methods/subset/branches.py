@@ -4,23 +4,27 @@ Compiled code needs free columns that are far from dependent. A branch that has 
 whole, which for most problems is the first. Any other is split on a term that is to blame.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
-from scipy.linalg import lapack
 
 from leanfit.core.arrays import Bools, Floats, Ints
-from leanfit.core.moments import triangular
-from leanfit.core.tolerances import DEPENDENT
+from leanfit.core.runtime import product
 from leanfit.fitting.least_squares import independent_factor
+from leanfit.methods.subset.dependencies import Dependencies
 from leanfit.methods.subset.leaders import Leaders
-from leanfit.methods.subset.subtrees import Branch, Reduction, Subtree, subtree_of
+from leanfit.methods.subset.reduction import (
+    Branch,
+    Reduction,
+    factorised,
+    factorised_with_ridge,
+    reduced,
+)
+from leanfit.methods.subset.subtrees import Subtree, subtree_of
 
-# Beyond this sum of variance inflation factors, the compiled bounds grow loose.
-_MOST_INFLATION = 1e9
 # The most free columns that compiled code takes, which holds square matrices of them.
 MOST_COLUMNS = 1000
-# With more dependencies than this, resolving them first would make too many branches.
-_FEW_DEPENDENCIES = 8
-_ROUNDING = 1e-15
 
 Part = Branch | Subtree | Bools
 
@@ -28,7 +32,7 @@ Part = Branch | Subtree | Bools
 class Brancher:
     def __init__(self, leaders: Leaders) -> None:
         self.problem, self.terms = leaders.problem, leaders.problem.terms
-        self.min_size = leaders.min_size
+        self.min_size, self.ties_lose = leaders.min_size, leaders.top == 1
         pairs = [
             (child, parent) for child, parents in leaders.parents.items() for parent in parents
         ]
@@ -50,10 +54,12 @@ class Brancher:
         wanted = np.flatnonzero(ceilings[len(fixed) :] >= branch.floor)
         if len(wanted) == 0:
             return []
-        if wanted[-1] <= 1:
-            ceiling = ceilings[len(fixed) :][wanted].max()
-            return [branch.fixed, *self._single_additions(branch, fixed, ceiling, wanted[-1])]
-        reduction = self._reduced(branch, fixed)
+        if wanted[-1] == 0:
+            return [branch.fixed]
+        if wanted[-1] == 1:
+            grown = self.additions(branch, ceilings[len(fixed) :][wanted].max())
+            return [branch.fixed, *grown]
+        reduction = reduced(self.problem, fixed, branch.free)
         if wanted[0] > len(reduction.term):
             return []
         # A term that adds nothing can only be of use as the parent of another.
@@ -72,124 +78,90 @@ class Brancher:
     ) -> list[Part]:
         rows, free = reduction.columns.shape
         if free < rows and free <= MOST_COLUMNS:
-            factor = triangular(np.column_stack([reduction.columns, reduction.target]))
-            if np.abs(factor.diagonal()[:free]).min() ** 2 * _MOST_INFLATION > 1:
-                inverse_root = lapack.dtrtri(factor[:free, :free])[0]
-                if np.vdot(inverse_root, inverse_root) < _MOST_INFLATION:
-                    reduction = reduction._replace(columns=factor[:, :-1], target=factor[:, -1])
-                    return [self._subtree(branch, reduction, inverse_root, len(ceilings))]
-        saturated = free > self.problem.n
-        # Trying subsets blindly takes each column for a term that adds one to the size.
+            factored = factorised(reduction)
+            if factored is not None:
+                return [self._subtree(branch, factored, len(ceilings))]
+        # A plain column is a whole term that no other needs: it adds 1 to the size, or can go.
         awkward = np.bincount(reduction.term, minlength=len(self.terms)) > 1
         awkward[self.links[:, 1]] |= branch.free[self.links[:, 1]]
-        if not awkward.any() and free <= MOST_COLUMNS and (room <= 3 or saturated):
-            return [self._subtree(branch, reduction, None, len(ceilings))]
-        gains = (reduction.target @ reduction.columns) ** 2
-        if saturated:
-            first = np.lexsort([gains, awkward[reduction.term]])[-1]
-            return self._split(branch, reduction.term[first])
-        return self._resolve(branch, reduction, ceilings[reduction.size :].max(), gains)
+        plain, saturated = ~awkward[reduction.term], free > self.problem.n
+        if plain.all() and free <= MOST_COLUMNS and (room <= 2 or saturated):
+            return [self._subtree(branch, reduction, len(ceilings))]
+        if saturated or free > MOST_COLUMNS:
+            return self._split_on_best(branch, reduction, plain if plain.all() else ~plain)
+        return self._resolve(branch, reduction, ceilings, plain)
 
     def _resolve(
-        self, branch: Branch, reduction: Reduction, ceiling: float, gains: Floats
+        self, branch: Branch, reduction: Reduction, ceilings: Floats, plain: Bools
     ) -> list[Part]:
-        """Bound a branch with dependent or nearly dependent columns, and split it."""
-        packed, order, reflectors, *_ = lapack.dgeqp3(reduction.columns)
-        order -= 1
-        rank = np.count_nonzero(np.abs(packed.diagonal()) > DEPENDENT / 100)
-        turned = lapack.dormqr(
-            "L", "T", packed[:, : len(reflectors)], reflectors, reduction.target[:, None], 64
-        )[0][:, 0]
-        inverse_root = lapack.dtrtri(np.triu(packed[:rank, :rank]))[0]
-        inflation = np.einsum("ij,ij->i", inverse_root, inverse_root)
-        noise = reduction.noise * np.sqrt(inflation.max())
-        rss = turned[rank:] @ turned[rank:]
-        floor = max(branch.floor, max(np.sqrt(rss) - noise, 0) ** 2)
+        """Bound a branch with dependent or nearly dependent columns, then simplify or split it."""
+        found = Dependencies(reduction.columns, reduction.target)
+        noise = reduction.noise * np.sqrt(found.inflation.max())
+        floor = max(branch.floor, max(np.sqrt(found.rss) - noise, 0) ** 2)
+        ceiling = ceilings[reduction.size : reduction.size + found.rank + 1].max()
         if floor > ceiling:
             return []
-        # A column is replaceable if some dependent column leans on it.
-        leaning = np.abs(inverse_root @ packed[:rank, rank:]).max(axis=1, initial=0)
-        replaceable = leaning > DEPENDENT / 100 * np.sqrt(inflation)
-        without = np.sqrt(rss + (inverse_root @ turned[:rank]) ** 2 / inflation) - noise
-        essential = order[:rank][~replaceable & (without > np.sqrt(ceiling) * (1 + 1e-9))]
         branch = branch._replace(floor=floor)
+        # Among columns that may stand in for each other, the last loses every tie.
+        interchangeable = plain & ~np.isin(reduction.term, self.links[:, 0]) & self.ties_lose
+        circuits = [reduction.term[columns] for columns in found.circuits_within(interchangeable)]
+        if copies := [circuit[1] for circuit in circuits if len(circuit) == 2]:
+            return [self._dropping(branch, np.array(copies))]
+        suspects = found.memberships > 1
+        for circuit in found.circuits_within(~plain):
+            suspects[circuit] = True
+        if not suspects.any() and (ridged := factorised_with_ridge(reduction, found)):
+            return [replace(self._subtree(branch, ridged, len(ceilings)), circuits=circuits)]
+        essential = found.essential((np.sqrt(ceiling) * (1 + 1e-9) + noise) ** 2)
         if len(essential):
             return [self._fixing(branch, reduction.term[essential])]
-        if rank == len(order):
-            suspects = order[inflation >= inflation.max() / 10]
-        elif len(order) - rank <= _FEW_DEPENDENCIES:
-            suspects = np.append(order[:rank][replaceable], order[rank:])
-        else:
-            suspects = order
-        return self._split(branch, reduction.term[suspects[gains[suspects].argmax()]])
+        if not suspects.any():
+            suspects = found.memberships > 0
+        if not suspects.any():
+            suspects[found.basis] = found.inflation >= found.inflation.max() / 10
+        return self._split_on_best(branch, reduction, suspects)
 
-    def _single_additions(
-        self, branch: Branch, fixed: Ints, ceiling: float, room: int
-    ) -> list[Bools]:
-        """The models with one more term that may lie below the ceiling, without a copy of the root.
+    def additions(self, branch: Branch, ceiling: float) -> Iterator[Bools]:
+        """The models with one more term that may lie below the ceiling, the likeliest first.
 
-        Only a lone column without parents is screened: others may add less than their width.
+        Only lone columns without parents are screened out, since others may add less than their
+        width to the size. The root is not copied, so this serves at any width.
         """
         root, terms, squares = self.problem.root, self.terms, self.problem.norms**2
+        fixed = independent_factor(self.problem, terms.columns(branch.fixed))[0]
         basis = np.linalg.qr(root[:, fixed])[0]
         residual = root[:, -1] - basis @ (root[:, -1] @ basis)
-        products = np.vstack([residual, basis.T]) @ root
+        products = product(np.vstack([residual, basis.T]), root)
+        # Too little is left of each column here, so that rounding only ever adds to its gain.
         left = squares * (1 - 1e-12) - (products[1:] ** 2).sum(axis=0)
-        needed = max(left[-1] - ceiling * (1 + 1e-7), 0)
-        passes = (products[0] ** 2 >= needed * left) & (squares > 0)
-        promising = (passes[terms.starts[:-1]] | (terms.widths > 1)) & (room > 0)
-        promising[self.links[:, 0]] = room > 0
-        return [self._fixing(branch, t).fixed for t in np.flatnonzero(promising & branch.free)]
+        gains = np.divide(products[0] ** 2, left, out=np.full(len(left), np.inf), where=left > 0)
+        gains = np.add.reduceat(np.where(squares > 0, gains, 0)[:-1], terms.starts[:-1])
+        promising = (gains >= left[-1] - ceiling * (1 + 1e-7)) | (terms.widths > 1)
+        promising[self.links[:, 0]] = True
+        found = np.flatnonzero(promising & branch.free)
+        return (self._fixing(branch, term).fixed for term in found[np.argsort(-gains[found])])
 
-    def _reduced(self, branch: Branch, fixed: Ints) -> Reduction:
-        problem, terms = self.problem, self.terms
-        norms, free = problem.norms, terms.columns(branch.free)
-        free = free[norms[free] > 0]
-        rest, weakest = problem.root[:, np.append(free, problem.p)], 1.0
-        if len(fixed):
-            packed, reflectors, *_ = lapack.dgeqrf(problem.root[:, fixed] / norms[fixed])
-            rest = lapack.dormqr("L", "T", packed, reflectors, rest, 64 * rest.shape[1])[0]
-            rest, weakest = rest[len(fixed) :], np.abs(packed.diagonal()).min()
-        columns, term = rest[:, :-1], terms.owner[free]
-        # What is left of each column, as a share of its norm, beside its term's earlier columns.
-        left = np.sqrt(np.einsum("ij,ij->j", columns, columns))
-        columns /= np.where(left > 0, left, 1.0)
-        left /= norms[free]
-        for wide in np.flatnonzero(branch.free & (terms.widths > 1)):
-            span = slice(*np.searchsorted(term, [wide, wide + 1]))
-            _orthonormalise(columns[:, span], left[span])
-        usable = left >= DEPENDENT
-        noise = _ROUNDING * 8 * norms[-1] / min(weakest, left[usable].min(initial=1.0))
-        if not usable.all():
-            columns, term = columns[:, usable], term[usable]
-        return Reduction(len(fixed), columns, term, rest[:, -1], float(noise))
-
-    def _subtree(
-        self, branch: Branch, reduction: Reduction, inverse_root: Floats | None, sizes: int
-    ) -> Subtree:
+    def _subtree(self, branch: Branch, reduction: Reduction, sizes: int) -> Subtree:
         links = self.links[branch.free[self.links].all(axis=1)]
         local = np.ascontiguousarray((np.cumsum(branch.free) - 1)[links])
-        return subtree_of(branch, reduction, local, inverse_root, sizes)
+        return subtree_of(branch, reduction, local, sizes)
+
+    def _split_on_best(self, branch: Branch, reduction: Reduction, among: Bools) -> list[Part]:
+        """Split on the term of the marked column that would lower the RSS most."""
+        gains = np.where(among, np.abs(reduction.target @ reduction.columns), -1)
+        return self._split(branch, reduction.term[gains.argmax()])
 
     def _split(self, branch: Branch, term: int) -> list[Part]:
-        free = branch.free.copy()
-        free[term] = False
-        free[self.links[self.links[:, 1] == term, 0]] = False
-        return [branch._replace(free=free), self._fixing(branch, term)]
+        return [self._dropping(branch, term), self._fixing(branch, term)]
+
+    def _dropping(self, branch: Branch, terms: Ints | int) -> Branch:
+        dropped = np.zeros_like(branch.free)
+        dropped[terms] = True
+        dropped[self.links[dropped[self.links[:, 1]], 0]] = True
+        return branch._replace(free=branch.free & ~dropped)
 
     def _fixing(self, branch: Branch, terms: Ints | int) -> Branch:
         fixed = branch.fixed.copy()
         fixed[terms] = True
         fixed[self.links[fixed[self.links[:, 0]], 1]] = True
         return Branch(fixed, branch.free & ~fixed, branch.floor)
-
-
-def _orthonormalise(columns: Floats, left: Floats) -> None:
-    """Gram-Schmidt in place on unit columns, shrinking `left` by what each loses."""
-    for j in range(columns.shape[1]):
-        column, earlier = columns[:, j], columns[:, :j]
-        for _ in range(2 if j else 0):
-            column -= earlier @ (column @ earlier)
-        length = np.sqrt(column @ column)
-        left[j] *= length
-        column *= 1 / length if left[j] >= DEPENDENT else 0.0

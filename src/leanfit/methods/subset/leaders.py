@@ -117,17 +117,21 @@ class Leaders:
         ours, theirs = (max(each.fit.deviance, self.perfect) for each in (model, rival))
         return _compare(model, rival, ours, theirs) < 0
 
+    def removable(self, members: Bools) -> Bools:
+        """The terms of a model that are neither kept nor needed by another."""
+        removable = members & ~self.problem.terms.kept
+        for term, parents in self.parents.items():
+            removable[list(parents)] &= ~members[term]
+        return removable
+
     def _redundant(self, model: Model) -> bool:
         """Whether some term could leave without changing the fit."""
         terms = self.problem.terms
-        removable = model.members & ~terms.kept
-        for term, parents in self.parents.items():
-            removable[list(parents)] &= ~model.members[term]
         columns = terms.columns(model.members)
         return any(
             len(independent_factor(self.problem, columns[terms.owner[columns] != term])[0])
             == model.size
-            for term in np.flatnonzero(removable)
+            for term in np.flatnonzero(self.removable(model.members))
         )
 
 

@@ -5,17 +5,19 @@ work, so nothing depends on which of them is quicker.
 """
 
 import time
+from itertools import islice
 from math import comb
 
 import numpy as np
 
 from leanfit.core.arrays import Bools, Floats
-from leanfit.core.runtime import map_threads, thread_count
+from leanfit.core.runtime import checkpoint, map_threads, thread_count
 from leanfit.core.task import Task
 from leanfit.methods.subset.branches import MOST_COLUMNS, Brancher
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.leaders import Goal, Leaders
-from leanfit.methods.subset.subtrees import Branch, Candidates, Subtree
+from leanfit.methods.subset.reduction import Branch
+from leanfit.methods.subset.subtrees import Candidates, Subtree
 from leanfit.methods.subset.swaps import swap_search
 
 # A round lasts this share of the work so far, within these nominal seconds.
@@ -24,6 +26,8 @@ _ROUND_SHARE, _SHORTEST_ROUND, _LONGEST_ROUND = 0.15, 1e-3, 0.05
 _REMOTE_AFTER, _REMOTE_ROUND, _REMOTE_JOBS = 0.5, 0.06, 32
 # Without a time limit, the progress bar supposes that this many seconds are always left.
 _PATIENCE = 60.0
+# How many of the `top` models have their neighbours tried before any proof.
+_VISITED_LEADERS = 3
 # Nominal seconds for fitting one model.
 _FIT = 6e-5
 # The most subsets worth trying one by one, where more columns than rows leave no bound.
@@ -39,6 +43,30 @@ class LeastSquaresEngine:
 
     def seed(self, budget: Budget) -> None:
         swap_search(self.leaders, budget)
+        if self.leaders.top > 1:
+            self._seed_runners_up(budget)
+
+    def _seed_runners_up(self, budget: Budget) -> None:
+        """Offer the models within one move of the best few."""
+        leaders, kept = self.leaders, self.leaders.problem.terms.kept
+        visited: set[bytes] = set()
+        for _ in range(_VISITED_LEADERS):
+            model = next((m for m in leaders.best if m.members.tobytes() not in visited), None)
+            if model is None or budget.exhausted:
+                return
+            visited.add(model.members.tobytes())
+            removable = np.flatnonzero(leaders.removable(model.members))
+            for base in (
+                model.members,
+                *(model.members & (np.arange(len(kept)) != t) for t in removable),
+            ):
+                leaders.offer(base)
+                ceiling = leaders.ceilings(Goal(True, leaders.sizes < 0))[model.size :][:2].max()
+                for members in islice(
+                    self.brancher.additions(Branch(base, ~base, 0), ceiling), leaders.top
+                ):
+                    leaders.offer(members)
+                checkpoint()
 
     def hopeless(self, goal: Goal) -> bool:
         leaders = self.leaders

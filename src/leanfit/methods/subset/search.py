@@ -70,6 +70,7 @@ class _Search:
         self.leaders, self.task = leaders, task
         self.deadline, self.report = deadline, report
         self.bound = np.where(leaders.sizes < leaders.min_size, np.inf, 0.0)
+        self.top_proven = leaders.top == 1
 
     def fit_every_model(self) -> None:
         leaders = self.leaders
@@ -79,7 +80,7 @@ class _Search:
             members[~terms.kept] = choice
             if not leaders.parents or np.array_equal(terms.with_parents(members), members):
                 leaders.offer(members)
-        self.bound = leaders.deviance
+        self.bound, self.top_proven = leaders.deviance, True
 
     def run(self, engine: Engine, prove: str) -> None:
         if self.task.earlier is None:
@@ -87,7 +88,6 @@ class _Search:
         else:
             self._resume(self.task.earlier)
         self._fill_sizes()
-        self._bound_by_the_ends()
         every_size = self.task.by in ("cv", "press")
         if prove == "auto":
             self._prove_what_is_cheap(engine, every_size)
@@ -98,6 +98,7 @@ class _Search:
         if missing.sizes.any() and not engine.hopeless(missing):
             self._prove(engine, missing, self._budget(_cheap_work(self.leaders.problem)))
         self._fill_sizes()
+        self._bound_by_the_ends()
 
     def _bound_by_the_ends(self) -> None:
         """The smallest size has one model, and no model fits better than the one of all terms."""
@@ -130,10 +131,14 @@ class _Search:
 
     def _prove(self, engine: Engine, goal: Goal, budget: Budget) -> bool:
         """Raise the bounds, and say whether the goal was reached."""
+        if self.leaders.top == 1 and self._proven().all():
+            return True
         floor = engine.prove(goal, budget)
         settled = np.minimum(self.leaders.ceilings(goal), self.leaders.deviance)
         self.bound = np.maximum(self.bound, np.minimum(floor, settled))
-        return bool(np.isinf(floor).all())
+        reached = bool(np.isinf(floor).all())
+        self.top_proven |= reached and goal.winner
+        return reached
 
     def _goal(self, winner: bool, sizes: Bools | bool) -> Goal:
         return Goal(winner, sizes & ~self._proven())
@@ -184,6 +189,7 @@ class _Search:
         return replace(
             self._path_of([leaders.of_size[size] for size in sizes]),
             details={"proven": proven[sizes]},
+            notes=() if self.top_proven else ("The runners-up are the best found, not proven.",),
             proof=Proof(leaders.sizes[possible], bound[possible]),
             best_models=self._path_of(leaders.best) if leaders.top > 1 else None,
         )

@@ -1,5 +1,6 @@
 """Well-conditioned parts of the least-squares search, packed for the compiled branch and bound."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple
@@ -12,9 +13,10 @@ from leanfit.kernels import nodes as layout
 from leanfit.kernels.branch import FOUND, WORK, Search, explore
 from leanfit.kernels.lanes import padded
 from leanfit.kernels.nodes import Nodes
+from leanfit.methods.subset.reduction import ROUNDING, Branch, Reduction
 
-# Generous bounds on the relative rounding of one sum of products, and of a whole descent.
-_ROUNDING, _MARGIN = 1e-15, 1e-10
+# A generous bound on the relative rounding of a whole descent.
+_MARGIN = 1e-10
 # Nominal seconds for one of the kernel's operations, and for a call of it.
 _OPERATION, _CALL = 4e-10, 5e-5
 _LIST_LENGTH = 256
@@ -30,24 +32,6 @@ class Candidates(NamedTuple):
     lowest: Floats
 
 
-class Branch(NamedTuple):
-    """The models that hold the `fixed` terms and some of the `free`. None fits below `floor`."""
-
-    fixed: Bools
-    free: Bools
-    floor: float
-
-
-class Reduction(NamedTuple):
-    """A branch's free columns and the target, with the fixed columns projected out."""
-
-    size: int  # of the fixed terms
-    columns: Floats  # orthonormal within each term
-    term: Ints  # of each column
-    target: Floats
-    noise: float  # how far rounding may have moved the square root of a deviance
-
-
 @dataclass(frozen=True, eq=False)
 class Subtree:
     """Nodes that wait to be searched. Terms and sizes count from the branch that they came from."""
@@ -56,12 +40,15 @@ class Subtree:
     size: int
     scale: float  # the length of the target
     noise: float
+    excess: float
     widths: Ints
     links: Ints
     blind: bool
     nodes: Nodes
     capacity: int
     depth: int = 1
+    # Sets of terms of which all but any one span the same space.
+    circuits: Sequence[Ints] = ()
 
     @property
     def crowded(self) -> bool:
@@ -98,13 +85,15 @@ class Subtree:
         return floor
 
     def _deviance(self, rss: Floats) -> Floats:
-        length = np.sqrt(np.maximum(rss, 0) / (1 + _MARGIN)) * self.scale
+        length = np.sqrt(np.maximum(rss - self.excess, 0) / (1 + _MARGIN)) * self.scale
         return np.maximum(length - self.noise, 0) ** 2
 
     def _rss(self, deviance: Floats) -> Floats:
         length = (np.sqrt(np.maximum(deviance, 0)) + self.noise) / self.scale
         # No model is worse than the fixed terms alone, whose RSS is 1.
-        return np.where(deviance < 0, -1.0, np.minimum(length**2 * (1 + _MARGIN), 2.0))
+        return np.where(
+            deviance < 0, -1.0, np.minimum(length**2 * (1 + _MARGIN) + self.excess, 2.0)
+        )
 
     def advance(self, ceilings: Floats, work: float) -> tuple["Subtree", Candidates, float]:
         """Search for about this much work. Return what is left, what was found, and the work."""
@@ -126,31 +115,34 @@ class Subtree:
             scratch=np.empty((3, width)),
         )
         depth = explore(self.nodes, self.depth, search, int(work / _OPERATION) + 1)
+        work = _CALL + search.tally[WORK] * _OPERATION
+        return replace(self, depth=depth), self._candidates(search), work
+
+    def _candidates(self, search: Search) -> Candidates:
         count = search.tally[FOUND]
         members = np.tile(self.branch.fixed, (count, 1))
         members[:, self.branch.free] = search.found[:count]
-        size, lowest = self.size + search.found_size[:count], search.found_rss[:count]
-        found = Candidates(members, size, self._deviance(lowest))
-        return replace(self, depth=depth), found, _CALL + search.tally[WORK] * _OPERATION
+        rows = np.arange(count)
+        for circuit in self.circuits:
+            # With its last term, a model of all but one loses the tie; one of all is redundant.
+            held = members[np.ix_(rows, circuit)]
+            rows = rows[~held[:, -1] | (held.sum(axis=1) < len(circuit) - 1)]
+        lowest = self._deviance(search.found_rss[rows])
+        return Candidates(members[rows], self.size + search.found_size[rows], lowest)
 
 
-def subtree_of(
-    branch: Branch, reduction: Reduction, links: Ints, inverse_root: Floats | None, sizes: int
-) -> Subtree:
-    """The subtree of a branch, for `sizes` sizes from 0.
-
-    `inverse_root` is the inverse of the columns' triangular factor, which is then what
-    `reduction` holds. Without it the search is blind.
-    """
-    columns, free = reduction.columns, len(reduction.term)
+def subtree_of(branch: Branch, reduction: Reduction, links: Ints, sizes: int) -> Subtree:
+    """The subtree of a branch, for `sizes` sizes from 0. It is blind unless factorised."""
+    columns, inverse_root, free = reduction.columns, reduction.inverse_root, len(reduction.term)
     scale = float(np.linalg.norm(reduction.target)) or 1.0
-    target, shift = reduction.target / scale, _ROUNDING * (free + 8)
+    target, shift = reduction.target / scale, ROUNDING * (free + 8)
     term = (np.cumsum(branch.free) - 1)[reduction.term]
     widths = np.bincount(term)
     nodes = _empty_nodes(free, len(widths), sizes - reduction.size + 2)
     nodes.term[0, :free] = term
     nodes.counts[0] = free, 0
     nodes.floor[0] = np.where(_reachable(widths, nodes.floor.shape[1]), 0.0, np.inf)
+    nodes.floor[0, free - reduction.dependent + 1 :] = np.inf
     nodes.gram[0, :free, :free] = columns.T @ columns - shift * np.eye(free)
     nodes.vectors[0, layout.CROSS, :free] = target @ columns
     nodes.values[0, layout.NONE_IN] = target @ target - shift
@@ -166,7 +158,18 @@ def subtree_of(
         nodes.values[0, layout.ALL_IN] = target[free:] @ target[free:]
         noise += (noise + shift * scale) * np.sqrt(np.trace(inverse) / free)
     blind, capacity = inverse_root is None, len(nodes.counts)
-    return Subtree(branch, reduction.size, scale, noise, widths, links, blind, nodes, capacity)
+    return Subtree(
+        branch,
+        reduction.size,
+        scale,
+        noise,
+        reduction.excess,
+        widths,
+        links,
+        blind,
+        nodes,
+        capacity,
+    )
 
 
 def _empty_nodes(free: int, terms: int, sizes: int) -> Nodes:
