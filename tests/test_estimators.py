@@ -33,7 +33,7 @@ def expected_failures(estimator):
     [
         SubsetSelector("forward"),
         SelectionRegressor(keywords={"max_size": 3}),
-        SelectionClassifier(),
+        SelectionClassifier(keywords={"max_size": 3}),
         SelectionRegressor("lasso", cv=2),
     ],
     expected_failed_checks=expected_failures,

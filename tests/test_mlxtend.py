@@ -6,6 +6,8 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -284,6 +286,14 @@ def test_only_the_tied_subsets_are_refitted(fits):
     assert len(fits) == 2 * 5
 
 
+@pytest.mark.parametrize("estimator", [LinearRegression(), Ridge(2.0)], ids=repr)
+def test_wide_data_stay_on_the_fast_path(estimator, fits):
+    x, y = problem(rows=12, width=25)
+    ours.SequentialFeatureSelector(estimator, 2, cv=2).fit(x, y)
+    assert not fits
+    same_as_mlxtend(SEQUENTIAL, estimator, x, y, k_features=2, cv=2)
+
+
 def test_a_subclass_is_really_fitted():
     class Halved(LinearRegression):
         def fit(self, X, y):
@@ -394,6 +404,13 @@ def test_signatures_and_use_before_fit(name):
     for use in (selector.get_metric_dict, selector.finalize_fit, lambda: selector.transform([[1]])):
         with pytest.raises(AttributeError, match="not fitted"):
             use()
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+def test_other_tables(convert):
+    x, y = savings_with_constant()
+    selector = ours.SequentialFeatureSelector(Ridge(), 3, fixed_features=("dpi",))
+    assert selector.fit(convert(x), y).k_feature_names_ == selector.fit(x, y).k_feature_names_
 
 
 def test_top_k():

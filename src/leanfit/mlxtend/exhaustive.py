@@ -86,10 +86,14 @@ class ExhaustiveFeatureSelector(FeatureSelector):
         keywords = "min_features and max_features"
         return size_range(self.min_features, self.max_features, possible, keywords)
 
+    def _counts(self, features: Features) -> dict[int, int]:
+        fixed = len(features.fixed)
+        return {size: comb(features.group_count - fixed, size - fixed) for size in self._sizes}
+
     def _search(self, features: Features, judge: Judge) -> None:
         free = sorted(set(range(features.group_count)) - features.fixed)
         additions = [size - len(features.fixed) for size in self._sizes]
-        total = sum(comb(len(free), count) for count in additions)
+        total = sum(self._counts(features).values())
         for chosen in _listed(features, free, additions):
             for scores in judge.scores(chosen):
                 scored, chosen = chosen[: len(scores)], chosen[len(scores) :]

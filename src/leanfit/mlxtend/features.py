@@ -25,6 +25,12 @@ def as_matrix(table: Any) -> Any:
     return matrix
 
 
+def column_names(table: Any) -> list[Any] | None:
+    if hasattr(type(table), "column_names"):  # Arrow, whose `columns` are the values
+        return list(table.column_names)
+    return list(table.columns) if hasattr(table, "columns") else None
+
+
 @dataclass(frozen=True, eq=False)
 class Features:
     """Searches count in groups. Without `feature_groups`, each column is its own."""

@@ -10,9 +10,9 @@ from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.mlxtend.linear import LinearFolds
 from leanfit.mlxtend.refitting import Refitter
 
-# Scores on the fast path that differ by less than these shares of themselves, and of a poor
-# model's score, could come out in either order in scikit-learn.
-_OWN_SHARE, _UNIT_SHARE = 1e-10, 1e-13
+# Scores on the fast path that differ by less than this share of their own size and a poor
+# model's could come out in either order in scikit-learn.
+_CLOSE = 1e-10
 # After a perfect fit nearly all subsets tie, and refitting them all would gain nothing.
 _MOST_TIES = 128
 
@@ -49,7 +49,7 @@ class Judge:
         """Whether the fast path is too coarse to order these scores against the rival's."""
         if self.linear is None or not np.isfinite(rival):
             return np.zeros(np.shape(scores), dtype=bool)
-        return abs(scores - rival) <= _OWN_SHARE * abs(rival) + _UNIT_SHARE * self.linear.unit
+        return abs(scores - rival) <= _CLOSE * (abs(rival) + self.linear.unit)
 
     def tied_for_best(self, averages: Floats) -> Ints:
         """The subsets to refit before the best is named: none if it stands alone."""

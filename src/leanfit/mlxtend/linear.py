@@ -17,7 +17,7 @@ from leanfit.core.family import FAMILIES
 from leanfit.core.lazy import lazy
 from leanfit.core.problem import Problem
 from leanfit.core.rows import MemoryRows
-from leanfit.core.runtime import slices, using_threads
+from leanfit.core.runtime import using_threads
 from leanfit.core.terms import Terms
 from leanfit.core.tolerances import DEPENDENT
 from leanfit.mlxtend.refitting import Refitter
@@ -62,9 +62,8 @@ class FoldSummary:
         return np.column_stack([factor.root.T, shift])
 
     def scores(self, metric: "Metric", used: Ints, coef: Floats) -> Floats:
-        rows = (self.short_rows if metric.squared else self.rows)[used]
-        parts = slices(len(coef), 1 + len(coef) * rows.shape[1] // _CELLS_AT_ONCE)
-        return np.concatenate([metric.score(coef[p] @ rows[:-1] - rows[-1], self) for p in parts])
+        rows = (self.short_rows if metric.squared else self.rows).take(used, axis=0)
+        return metric.score(coef @ rows[:-1] - rows[-1], self)
 
 
 class Metric(NamedTuple):
@@ -118,12 +117,14 @@ class LinearFolds:
         self.unit = self.spread ** (self.metric.power if self.metric else 0)
 
     @staticmethod
-    def of(refitter: Refitter, n_jobs: int | None) -> "LinearFolds | None":
-        """None unless the estimator, the data and the folds all suit the fast path."""
+    def of(refitter: Refitter, counts: dict[int, int], n_jobs: int | None) -> "LinearFolds | None":
+        """None unless the fast path suits the call, which scores `counts` subsets by size."""
         if not _is_plain(refitter.estimator) or get_config()["enable_metadata_routing"]:
             return None
         block = _as_block(refitter)
         if block is None or not _can_summarise(refitter.folds or [], *block.x.shape):
+            return None
+        if not _saves_time(counts, *block.x.shape):
             return None
         linear = LinearFolds(refitter, block, n_jobs)
         # A response given as a column changes the shapes that a scorer would see.
@@ -132,6 +133,9 @@ class LinearFolds:
     def scores(self, chosen: Bools) -> Iterator[Floats]:
         """Blocks of subsets by folds, in order."""
         at_once = max(32, _CELLS_AT_ONCE // (chosen.shape[1] * len(self.folds)))
+        if self.metric and not self.metric.squared:
+            longest = max(len(fold.test) for fold in self.folds)
+            at_once = min(at_once, 1 + _CELLS_AT_ONCE // longest)
         for start in range(0, len(chosen), at_once):
             some = chosen[start : start + at_once]
             # Columns that all subsets share come first, so that they are factorised only once.
@@ -221,6 +225,18 @@ def _as_block(refitter: Refitter) -> Block | None:
     if not moderate or shares.min() <= 0:
         return None
     return Block(x, y, None if weights is None else shares)
+
+
+def _saves_time(counts: dict[int, int], rows: int, width: int) -> bool:
+    """A few small subsets of thousands of columns are quicker to fit than all are to summarise.
+
+    Costs are rough numbers of multiplications, and calling scikit-learn is worth millions.
+    """
+    short, long = sorted((rows, width))
+    refits = sum(
+        count * (3_000_000 + rows * size * (60 + min(rows, size))) for size, count in counts.items()
+    )
+    return short**2 * (long // 4 + short) < refits
 
 
 def _can_summarise(folds: list[Fold], count: int, width: int) -> bool:

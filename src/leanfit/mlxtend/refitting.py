@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import check_cv, cross_val_score
 from sklearn.utils import _safe_indexing, check_consistent_length
@@ -37,7 +37,7 @@ def split_once(cv: Any, estimator: Any, x: Any, y: Any, groups: Any) -> list[Fol
     return folds
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Refitter:
     estimator: Any
     scorer: Callable[..., Any]
@@ -45,6 +45,8 @@ class Refitter:
     y: Any
     folds: list[Fold] | None
     fit_params: dict[str, Any]
+    # Once one subset has been scored, the same parameters need not be checked again.
+    validated: bool = False
 
     def each(self, chosen: Bools, n_jobs: int | None, pre_dispatch: Any) -> Iterable[Floats]:
         """The fold scores of each subset in turn, as soon as they are known."""
@@ -60,17 +62,15 @@ class Refitter:
 
     def scores(self, columns: Ints) -> Floats:
         if self.folds is None:
-            self.estimator.fit(self.x[:, columns], self.y, **self.fit_params)
-            return np.array([self.scorer(self.estimator, self.x[:, columns], self.y)])
-        x = self.x[:, columns]
+            return self._directly(columns)
         if not get_config()["enable_metadata_routing"]:
             # A bare loop saves much of the time of a quick estimator. If anything goes wrong in
             # it, scikit-learn decides between an error and a warning with a missing score.
             with suppress(Exception):
-                return np.array([self._fold_score(x, *pair) for pair in self._pairs()])
+                return self._directly(columns)
         return cross_val_score(
             self.estimator,
-            x,
+            self.x[:, columns],
             self.y,
             scoring=self.scorer,
             cv=list(self._pairs()),
@@ -82,6 +82,18 @@ class Refitter:
         if not isinstance(score, Real):
             raise TypeError(f"The scorer returned {score!r}, which is not a number.")
         return float(score)
+
+    def _directly(self, columns: Ints) -> Floats:
+        x = self.x[:, columns]
+        with config_context(skip_parameter_validation=self.validated or None):
+            if self.folds is None:
+                # The fit gets its own copy, which it may overwrite.
+                self.estimator.fit(self.x[:, columns], self.y, **self.fit_params)
+                scores = [self.scorer(self.estimator, x, self.y)]
+            else:
+                scores = [self._fold_score(x, *pair) for pair in self._pairs()]
+        self.validated = True
+        return np.array(scores)
 
     def _fold_score(self, x: Any, train: Ints, test: Ints) -> float:
         params = {

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.utils import get_tags
 
-from leanfit.mlxtend.features import Features, as_matrix
+from leanfit.mlxtend.features import Features, as_matrix, column_names
 from leanfit.mlxtend.judge import Judge
 from leanfit.mlxtend.linear import LinearFolds
 from leanfit.mlxtend.refitting import Refitter, split_once
@@ -42,14 +42,14 @@ class FeatureSelector(MetaEstimatorMixin, BaseEstimator, ABC):
         self.subsets_: dict[int, dict[str, Any]] = {}
         self._publish(None)
         x = as_matrix(X)
-        self.feature_names = list(X.columns) if hasattr(X, "columns") else None
+        self.feature_names = column_names(X)
         self.n_features = self.n_features_in_ = x.shape[1]
         features = Features.of(
             self.feature_names, x.shape[1], self.feature_groups, self.fixed_features
         )
         self._sizes = self._checked_sizes(features.sizes)
         try:
-            self._search(features, self._judge(x, y, groups, fit_params))
+            self._search(features, self._judge(features, x, y, groups, fit_params))
         except KeyboardInterrupt:
             self.interrupted_ = True
             report(f"\nInterrupted. Keeping the {len(self.subsets_):,} subsets found so far.\n")
@@ -78,6 +78,10 @@ class FeatureSelector(MetaEstimatorMixin, BaseEstimator, ABC):
     @abstractmethod
     def _checked_sizes(self, possible: range) -> range:
         """The sizes among which to choose."""
+
+    @abstractmethod
+    def _counts(self, features: Features) -> dict[int, int]:
+        """How many subsets of each size the search expects to score."""
 
     @abstractmethod
     def _search(self, features: Features, judge: Judge) -> None:
@@ -112,13 +116,17 @@ class FeatureSelector(MetaEstimatorMixin, BaseEstimator, ABC):
             )
         return _DEFAULT_SCORING[kind]
 
-    def _judge(self, x: Any, y: Any, groups: Any, fit_params: dict[str, Any]) -> Judge:
+    def _judge(
+        self, features: Features, x: Any, y: Any, groups: Any, fit_params: dict[str, Any]
+    ) -> Judge:
         folds = split_once(self.cv, self.est_, x, y, groups)
         if folds:
             check_scoring(self.est_, self.scorer)
         refitter = Refitter(self.est_, self.scorer, x, y, folds, fit_params)
         # Without folds or a clone, the user's own estimator is to be left fitted.
-        linear = LinearFolds.of(refitter, self.n_jobs) if folds or self.clone_estimator else None
+        linear = None
+        if folds or self.clone_estimator:
+            linear = LinearFolds.of(refitter, self._counts(features), self.n_jobs)
         return Judge(refitter, linear, self.n_jobs, self.pre_dispatch)
 
     def _metrics(self, keys: Iterable[int], confidence: float) -> dict[int, dict[str, Any]]:

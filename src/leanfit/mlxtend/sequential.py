@@ -93,6 +93,12 @@ class SequentialFeatureSelector(FeatureSelector):
             )
         return size_range(*limits, possible, "k_features")
 
+    def _counts(self, features: Features) -> dict[int, int]:
+        total, fixed = features.group_count, len(features.fixed)
+        if self.forward:
+            return {size: total - size + 1 for size in range(fixed + 1, self._sizes.stop)}
+        return {size: size + 1 - fixed for size in range(self._sizes.start, total)}
+
     def _search(self, features: Features, judge: Judge) -> None:
         last_size = self._sizes[-1 if self.forward else 0]
         walk = Walk(features, judge, self.forward, self.floating, self.tol, last_size)

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.linear_model import LinearRegression
 
 from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.moments import triangular
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import slices
 from leanfit.fitting.subsets import solve_subsets
@@ -20,6 +21,7 @@ _LEAST_CUTOFF = 1e-7
 _RIDGE_CONDITION = 3e4
 _MOST_WEAK_DIRECTIONS = 8
 _CELLS_AT_ONCE = 1 << 20
+_VECTOR_STEP = 16
 
 
 class LeastSquaresSolver:
@@ -28,6 +30,7 @@ class LeastSquaresSolver:
 
     def __init__(self, problem: Problem, estimator: Any) -> None:
         self.root, self.tol = problem.root, getattr(estimator, "tol", 0.0)
+        self.padded = _padded(self.root)
         self.varies = np.flatnonzero(problem.norms[:-1])
         self.weak: Floats | None = None
         if 0 < len(self.varies) <= len(self.root) + _MOST_WEAK_DIRECTIONS:
@@ -46,7 +49,7 @@ class LeastSquaresSolver:
 
     def coef(self, used: Ints, chosen: Bools) -> Floats:
         """`used` lists the columns that `chosen` ranges over, and then the target."""
-        root = self.root.take(used, axis=1)
+        root = self.padded.take(used, axis=1)
         if self.weak is not None and not len(self.weak):
             return solve_subsets(root, chosen).coef
         regular, coef = self._regular(used[:-1], chosen), np.empty(chosen.shape)
@@ -94,6 +97,11 @@ class LeastSquaresSolver:
         return coef
 
 
+def _padded(root: Floats) -> Floats:
+    """Rows of zeros change no fit, and spare the kernel's vector loops their slow remainders."""
+    return np.concatenate([root, np.zeros((-len(root) % _VECTOR_STEP, root.shape[1]))])
+
+
 @cache
 def _cuts_off_at_tol() -> bool:
     """Older versions of scikit-learn cut off near the rounding error instead."""
@@ -107,12 +115,16 @@ class RidgeSolver:
         self.root, self.alpha = problem.root, float(estimator.alpha)
         self.name = "svd" if estimator.solver == "svd" else "cholesky"
         self.stable = self._is_stable(problem)
+        # For wide data the added rows would far outnumber the rows, so each batch adds its own.
+        self.whole = None if problem.wide else _padded(triangular(self._penalised(self.root)))
 
     def coef(self, used: Ints, chosen: Bools) -> Floats:
         """`used` lists the columns that `chosen` ranges over, and then the target."""
         if not self.stable:
             return np.full(chosen.shape, np.nan)
-        return solve_subsets(self._penalised(self.root.take(used, axis=1)), chosen).coef
+        if self.whole is None:
+            return solve_subsets(self._penalised(self.root.take(used, axis=1)), chosen).coef
+        return solve_subsets(self.whole.take(used, axis=1), chosen).coef
 
     def attributes(self, columns: Ints) -> dict[str, Any]:
         return {"n_iter_": None, "solver_": self.name}
