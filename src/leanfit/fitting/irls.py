@@ -24,6 +24,7 @@ _CONVERGED = 1e-9
 _LEAST_VARIANCE = 1e-16
 # The basis is renewed when the pivots of the Hessian's factor differ by more than this.
 _PIVOT_RATIO = 1e-4
+_LONG_STEP = 3.0
 _MOST_STEPS = 500
 _MOST_HALVINGS = 80
 
@@ -61,15 +62,16 @@ def fit_glm(problem: Problem, columns: Ints, start: Fit | None = None) -> Fit:
         newton.start_from_responses(facts.mean)
     last_step = newton.converge()
     sums, basis = newton.sums, newton.basis
+    gain = sums.score @ last_step
     if sums.vanished_rows:
         fit = Fit(columns, *basis.model(newton.position), sums.deviance)
         curvature = Curvature(problem, fit)
         if curvature.diverging.any():
             separated = columns[curvature.diverging[problem.intercept :]]
-            return fit._replace(
-                deviance=facts.cleaned(curvature.deviance), separated=tuple(separated.tolist())
-            )
-    deviance = facts.cleaned(sums.deviance - sums.score @ last_step)
+            # On an exponential tail, a step promises half of what is left.
+            limit = sums.deviance - 2 * gain if facts.cleaned(curvature.deviance) else 0.0
+            return fit._replace(deviance=float(limit), separated=tuple(separated.tolist()))
+    deviance = facts.cleaned(sums.deviance - gain)
     return Fit(columns, *basis.model(newton.position + last_step), deviance)
 
 
@@ -81,6 +83,8 @@ class _Newton:
 
     def __init__(self, family: Family, basis: Basis, tolerance: float) -> None:
         self.family, self.basis, self.tolerance = family, basis, tolerance
+        # Back to the first basis, in which a length is the linear predictor's root mean square.
+        self.unturn = np.eye(len(basis.levels))
 
     def sums_at(self, position: Floats) -> _Sums:
         return self._total(partial(_sums_at, self.family, position))
@@ -105,6 +109,10 @@ class _Newton:
             step = self._step()
             if self.sums.score @ step <= self.tolerance:
                 return step
+            # A badly misfitted row has no curvature, and would send the step far enough to
+            # swamp the digits of every other coefficient.
+            here, length = np.linalg.norm([self.position, step] @ self.unturn.T, axis=1)
+            step *= min(1.0, (_LONG_STEP + here) / length)
             if not any(self._moves(step / 2**halvings) for halvings in range(_MOST_HALVINGS)):
                 break
         return np.zeros_like(self.position)
@@ -116,6 +124,7 @@ class _Newton:
             stretch = np.maximum(values / values[-1], _PIVOT_RATIO**3) ** -0.5
             self.basis = self.basis.turned(vectors * stretch)
             self.position = self.position @ vectors / stretch
+            self.unturn = self.unturn @ vectors * stretch
             self.sums = self.sums_at(self.position)
         return step
 

@@ -48,7 +48,7 @@ def largest(weights: Floats, values: Floats) -> float:
     # In whole numbers, since a maximum of floats does not vectorise.
     most = 0
     for i in range(len(weights)):
-        most = max(most, int(min(abs(values[i]) * 1e6, 1e15)) if weights[i] > 0 else 0)
+        most = max(most, int(min(abs(values[i]) * 1e6, 1e18)) if weights[i] > 0 else 0)
     return (most + 1) * 1e-6
 
 

@@ -29,6 +29,8 @@ _WEAK, _DEPENDENT = 1e-9, 1e-22
 _INVOLVED = 1e-9
 # A step moves a separated row's linear predictor by about 1 toward its response.
 _RECEDING = 0.7
+# A badly misfitted row has no curvature, and would send a step far beyond this.
+_LONGEST_SHIFT = 20.0
 
 
 class Sample(NamedTuple):
@@ -100,12 +102,14 @@ def iterate(
         weights, shift, slope = batch.weights[m], batch.shift[m], sample.variance_slope
         lower = remaining(batch, m) - (1 + ROUNDING) * batch.decrement[m]
         batch.lower[m] = max(batch.lower[m], lower - excess(weights, shift, 0.0, shift, slope))
+        length = largest(weights, shift)
         if batch.lower[m] > batch.ceiling[m]:
             batch.status[m] = ABOVE
-        elif batch.decrement[m] <= tolerance and slope * largest(weights, shift) <= reach:
+        elif batch.decrement[m] <= tolerance and slope * length <= reach:
             batch.status[m] = SETTLED
         else:
             for j in range(batch.count[m]):
+                batch.step[m, j] *= min(1.0, _LONGEST_SHIFT / length)
                 batch.coef[m, j] += batch.step[m, j]
 
 

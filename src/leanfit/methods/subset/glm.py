@@ -18,13 +18,16 @@ from leanfit.methods.subset.leaders import Goal, Leaders
 _FEW_COLUMNS, _MOST_COLUMNS = 60, 400
 # The most subsets worth trying one by one, times their rows.
 _MOST_BLIND = 5e8
+# The tree for all sizes doubles with about every so many terms. It is cheap if it has no more
+# nodes than the swap search has fits, or takes only a moment, in nominal seconds.
+_TERMS_PER_DOUBLING, _FEW_NODES, _MOMENT = 3.6, 400, 0.05
 
 
 class GlmEngine:
     def __init__(self, leaders: Leaders, task: Task) -> None:
         problem = leaders.problem
         problem.rows.block  # noqa: B018  (refuses rows that are not in memory)
-        self.leaders, self.fitter = leaders, BatchFitter(problem)
+        self.leaders, self.task, self.fitter = leaders, task, BatchFitter(problem)
         suits_tree = problem.p <= max(_FEW_COLUMNS, min(_MOST_COLUMNS, problem.n // 2))
         self.tree = TreeSearch(leaders, self.fitter) if suits_tree else None
 
@@ -32,12 +35,21 @@ class GlmEngine:
         GlmSwaps(self.leaders, self.fitter).search(budget)
 
     def hopeless(self, goal: Goal) -> bool:
-        return self.tree is None and self._subsets(goal) * self.leaders.problem.n > _MOST_BLIND
+        if self.tree is None:
+            return self._subsets(goal) * self.leaders.problem.n > _MOST_BLIND
+        unneeded_sizes = goal.winner and goal.sizes.any() and self.task.by == self.task.guide
+        return bool(unneeded_sizes) and not self._all_sizes_are_cheap()
 
     def prove(self, goal: Goal, budget: Budget) -> Floats:
         if self.tree is None or self._room(goal) <= 1:
             return prove_small_sizes(self.leaders, self.fitter, goal, budget)
         return self.tree.prove(goal, budget)
+
+    def _all_sizes_are_cheap(self) -> bool:
+        """By a rough guess, whether they would add little to the time that the winner takes."""
+        problem = self.leaders.problem
+        nodes = 2 ** (np.count_nonzero(~problem.terms.kept) / _TERMS_PER_DOUBLING)
+        return bool(nodes <= _FEW_NODES or nodes * self.fitter.seconds(problem.p) <= _MOMENT)
 
     def _room(self, goal: Goal) -> int:
         """How far the largest size of interest lies above the smallest possible."""

@@ -17,13 +17,17 @@ from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.leaders import Leaders, Model
 from leanfit.methods.subset.swaps import WorkingSet, nominees
 
-_ROUNDS = 12
+_ROUNDS = 16
 # With more columns than this, each approximation covers its model and some nominated terms.
 _NARROW, _NOMINEES = 100, 40
+# How many sizes away from its own such an approximation is used.
+_STRIDE = 3
 # Models share an approximation if their deviances differ by this share of its total weight.
 _NEAR = 0.003
-# Rows keep this share of the mean variance, so that a separating term does not look idle.
-_LEAST_VARIANCE = 1e-4
+# Each row's variance is raised to this multiple of the mean. The faithful approximation is right
+# about small moves. Among many columns a search strays to where it is far too hopeful, and the
+# cautious one, whose promises are nearly always kept, gets further.
+_FAITHFUL, _CAUTIOUS = 1e-4, 1.5
 # Proposals fitted between two looks at the clock and at what is still worth fitting.
 _AT_ONCE = 24
 
@@ -37,6 +41,9 @@ class _Centre(NamedTuple):
     residuals: Floats  # weighted
     target: Floats
 
+    def is_near(self, model: Model) -> bool:
+        return abs(self.model.fit.deviance - model.fit.deviance) < _NEAR * self.weights.sum()
+
 
 class _Proposal(NamedTuple):
     size: int
@@ -48,45 +55,59 @@ class GlmSwaps:
     def __init__(self, leaders: Leaders, fitter: BatchFitter) -> None:
         self.leaders, self.fitter = leaders, fitter
         self.terms = leaders.problem.terms
+        self.narrow = leaders.problem.p <= _NARROW
+        self.margin = max(int(self.terms.widths.max()), 1 if self.narrow else _STRIDE)
         self.tried: set[bytes] = set()
 
     def search(self, budget: Budget) -> None:
         leaders = self.leaders
-        every_size = range(leaders.min_size, leaders.max_size + 1)
-        self._explore([self._centre(leaders.best[0], every_size)], budget)
-        centred: dict[int, Model] = {}
+        if self.narrow:
+            every_size = range(leaders.max_size + 1)
+            self._explore([self._centre(leaders.best[0], every_size, _FAITHFUL)], budget)
+        else:
+            self._go_forward(budget)
+        centred: dict[tuple[float, int], Model] = {}
         for _ in range(_ROUNDS):
-            fresh = [
-                model
-                for size, model in sorted(leaders.of_size.items())
-                if centred.get(size) is not model and size < self._first_perfect()
-            ]
+            models = [leaders.of_size[size] for size in sorted(leaders.of_size)]
+            models = [model for model in models if model.size < self._first_perfect()]
+            for floor in (_FAITHFUL,) if self.narrow else (_CAUTIOUS, _FAITHFUL):
+                if fresh := [m for m in models if centred.get((floor, m.size)) is not m]:
+                    break
             if not fresh or budget.exhausted:
                 break
-            centred |= {model.size: model for model in fresh}
-            self._explore(self._centres(fresh), budget)
+            centred |= {(floor, model.size): model for model in fresh}
+            self._explore(self._centres(fresh, floor), budget)
+
+    def _go_forward(self, budget: Budget) -> None:
+        """Grow by a few terms at a time, since each model needs other nominees than the last."""
+        reached = -1
+        while reached < (size := max(self.leaders.of_size)) < self._first_perfect():
+            self._explore(self._centres([self.leaders.of_size[size]], _CAUTIOUS), budget)
+            reached = size
+            if budget.exhausted:
+                break
 
     def _first_perfect(self) -> int:
         perfect = np.flatnonzero(self.leaders.deviance <= self.leaders.perfect)
         return int(perfect.min(initial=self.leaders.max_size + 1))
 
-    def _centres(self, models: list[Model]) -> list[_Centre]:
+    def _centres(self, models: list[Model], floor: float) -> list[_Centre]:
         centres: list[_Centre] = []
         for model in models:
             last = centres[-1] if centres else None
-            if last and last.model.fit.deviance - model.fit.deviance < _NEAR * last.weights.sum():
+            if last and last.is_near(model):
                 centres[-1] = last._replace(sizes=range(last.sizes.start, model.size + 1))
             else:
-                centres.append(self._centre(model, range(model.size, model.size + 1)))
+                centres.append(self._centre(model, range(model.size, model.size + 1), floor))
         return centres
 
-    def _centre(self, model: Model, sizes: range) -> _Centre:
+    def _centre(self, model: Model, sizes: range, floor: float) -> _Centre:
         sample, family = self.fitter.sample, self.leaders.problem.family
         columns = np.append(model.fit.columns, -1)
         linear = self.fitter.position(model.fit)[columns] @ sample.z[columns]
         mu = family.mean(linear + sample.offset)
         variance = family.variance(mu)
-        variance = np.maximum(variance, _LEAST_VARIANCE * variance.mean() + 1e-300)
+        variance = np.maximum(variance, floor * variance.mean() + 1e-300)
         errors = sample.y - mu
         target = linear + errors / variance
         return _Centre(model, sizes, sample.prior * variance, sample.prior * errors, target)
@@ -94,7 +115,7 @@ class GlmSwaps:
     def _explore(self, centres: list[_Centre], budget: Budget) -> None:
         problem = self.leaders.problem
         scores: list[Floats | None] = [None] * len(centres)
-        if problem.p > _NARROW:
+        if not self.narrow:
             residuals = np.array([centre.residuals for centre in centres])
             scores = list(np.square(product(residuals, self.fitter.sample.z[:-1].T)))
         jobs = list(zip(centres, scores, strict=True))
@@ -106,8 +127,7 @@ class GlmSwaps:
     def _propose(self, budget: Budget, job: tuple[_Centre, Floats | None]) -> list[_Proposal]:
         """The best models under one approximation, at its sizes and those one term away."""
         leaders, (centre, scores) = self.leaders, job
-        margin = int(self.terms.widths.max())
-        sizes = range(max(centre.sizes.start - margin, 0), centre.sizes.stop + margin)
+        sizes = range(max(centre.sizes.start - self.margin, 0), centre.sizes.stop + self.margin)
         starts = {size: leaders.of_size[size].members for size in sizes if size in leaders.of_size}
         chosen = np.ones(len(self.terms), dtype=bool)
         if scores is not None:
@@ -116,7 +136,7 @@ class GlmSwaps:
             chosen[nominees(self.terms, scores[None], chosen, wanted)] = True
             chosen = self.terms.with_parents(chosen) if leaders.parents else chosen
         working = WorkingSet(leaders, chosen, self._design(centre, chosen))
-        if len(centre.sizes) > leaders.max_size - leaders.min_size:
+        if len(centre.sizes) > leaders.max_size:
             records = working.search(starts, budget, backward=scores is None)
         else:
             narrowed = [(size, members[chosen]) for size, members in starts.items()]
