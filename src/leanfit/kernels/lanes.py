@@ -7,8 +7,10 @@ dozen numbers. These have neither: rows are padded to a multiple of LANES, and w
 
 from __future__ import annotations
 
+from math import prod
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import get_item_pointer
@@ -17,6 +19,8 @@ from numba.extending import intrinsic
 from leanfit.kernels.gram_schmidt import inner_kernel
 
 if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
     from leanfit.core.arrays import Floats
 
 LANES = 8
@@ -27,14 +31,21 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An empty array that starts on a cache line, as its padded rows then all do."""
+    length = np.dtype(dtype).itemsize * prod(shape)
+    raw = np.empty(length + 64, dtype=np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + length].view(dtype).reshape(shape)
+
+
 def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
     array = context.make_array(kind)(context, builder, matrix)
     first = get_item_pointer(context, builder, kind, array, [row, column])
     return builder.bitcast(first, _VECTOR.as_pointer())
 
 
-@intrinsic
-def _subtract_lanes(
+def _define_subtract_lanes(
     typing: Any, target: Any, source: Any, row: Any, factor: Any, other: Any, pivot: Any, at: Any
 ) -> Any:
     """target[row, at:at + LANES] = source[row, ...] - factor * other[pivot, ...]."""
@@ -52,6 +63,9 @@ def _subtract_lanes(
 
     index = types.intp
     return types.void(target, source, index, types.float64, other, index, index), generate
+
+
+_subtract_lanes: Any = intrinsic(_define_subtract_lanes)
 
 
 @inner_kernel

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import inner_kernel, subtract, vector_kernel
+from leanfit.kernels.gram_schmidt import inner_kernel, vector_kernel
+from leanfit.kernels.lanes import subtract_row
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Bools, Floats, Ints
@@ -37,26 +38,26 @@ class Tableau(NamedTuple):
 
 
 class Records(NamedTuple):
-    """The best model seen of each size. Those marked `fresh` have neighbours not yet scored."""
+    """The best few models seen of each size, in slots along the second axis, in no order."""
 
     rss: Floats
     members: Bools
     coef: Floats
-    fresh: Bools
+    fresh: Bools  # whether its neighbours are yet to be scored
+    bar: Floats  # by size: the highest RSS in its slots, which a newcomer must beat
 
 
 @inner_kernel
-def _sweep(matrix: Floats, count: int, pivot: int) -> None:
-    """Take a column into the model, or out of it, in the leading `count` rows and columns."""
-    row = matrix[pivot, :count]
+def _sweep(matrix: Floats, pivot: int) -> None:
+    """Take a column into the model, or out of it."""
+    count, row = len(matrix), matrix[pivot]
     inverse = 1 / row[pivot]
     for i in range(count):
         if i != pivot:
-            share = row[i]
-            subtract(matrix[i, :count], share * inverse, row)
-            matrix[i, pivot] = share * abs(inverse)
+            subtract_row(matrix, i, row[i] * inverse, matrix, pivot, count)
     for i in range(count):
         row[i] *= abs(inverse)
+        matrix[i, pivot] = row[i]
     row[pivot] = -inverse
 
 
@@ -73,7 +74,7 @@ def _move_to(tableau: Tableau, members: Bools) -> int:
                 if tableau.swept[j] != entering and (
                     not entering or tableau.matrix[j, j] > _LEAST_PIVOT
                 ):
-                    _sweep(tableau.matrix, len(tableau.matrix), j)
+                    _sweep(tableau.matrix, j)
                     tableau.swept[j] = entering
                     sweeps += 1
     return sweeps
@@ -83,14 +84,22 @@ def _move_to(tableau: Tableau, members: Bools) -> int:
 def _record(
     tableau: Tableau, records: Records, leaving: int, entering: int, size: int, rss: float
 ) -> None:
-    if size >= len(records.rss) or not rss < records.rss[size] - _LEAST_GAIN:
+    if size >= len(records.bar) or not rss < records.bar[size] - _LEAST_GAIN:
         return
     for link in range(len(tableau.links)):
         if tableau.links[link, 0] == entering and tableau.links[link, 1] == leaving:
             return
-    records.rss[size], records.fresh[size] = rss, True
+    held, worst = records.rss[size], 0
+    for slot in range(len(held)):
+        if abs(held[slot] - rss) <= _LEAST_GAIN:  # the same model, or one as good
+            return
+        worst = slot if held[slot] >= held[worst] else worst
+    held[worst], records.fresh[size, worst] = rss, True
     for term in range(len(tableau.members)):
-        records.members[size, term] = tableau.members[term] != (term in (leaving, entering))
+        records.members[size, worst, term] = tableau.members[term] != (term in (leaving, entering))
+    records.bar[size] = rss
+    for slot in range(len(held)):
+        records.bar[size] = max(records.bar[size], held[slot])
 
 
 @inner_kernel
@@ -153,7 +162,7 @@ def _score_neighbours(tableau: Tableau, records: Records, size: int, aliased: bo
                 j = starts[entering]
                 pivot = matrix[j, j] + matrix[i, j] ** 2 * inverse
                 gain = (matrix[last, j] + matrix[i, j] * coef * inverse) ** 2
-                if gain > (without - records.rss[size]) * pivot and pivot > _LEAST_PIVOT:
+                if gain > (without - records.bar[size]) * pivot and pivot > _LEAST_PIVOT:
                     _record(tableau, records, leaving, entering, size, without - gain / pivot)
             elif leaving != entering:
                 _score_move(tableau, records, leaving, entering, size, aliased)
@@ -171,6 +180,21 @@ def _mark_movable(tableau: Tableau) -> None:
             tableau.movable[child] = False
 
 
+@inner_kernel
+def _next_fresh(records: Records, size: int) -> tuple[int, int]:
+    """The size and slot of the best fresh record of the nearest size that has one, or -1."""
+    nearest = best = -1
+    for other in range(len(records.fresh)):
+        for slot in range(records.fresh.shape[1]):
+            if records.fresh[other, slot] and (
+                nearest < 0
+                or abs(other - size) < abs(nearest - size)
+                or (other == nearest and records.rss[other, slot] < records.rss[other, best])
+            ):
+                nearest, best = other, slot
+    return nearest, best
+
+
 @vector_kernel
 def improve(tableau: Tableau, records: Records, most_sweeps: int) -> None:
     """Score the neighbours of fresh records until none is left or the sweeps are used up.
@@ -180,21 +204,18 @@ def improve(tableau: Tableau, records: Records, most_sweeps: int) -> None:
     """
     last, size = len(tableau.swept), 0
     while most_sweeps > 0:
-        nearest = -1
-        for other in range(len(records.fresh)):
-            if records.fresh[other] and (nearest < 0 or abs(other - size) < abs(nearest - size)):
-                nearest = other
-        if nearest < 0:
+        row, slot = _next_fresh(records, size)
+        if row < 0:
             return
-        most_sweeps -= 1 + _move_to(tableau, records.members[nearest])
+        most_sweeps -= 1 + _move_to(tableau, records.members[row, slot])
         size = width = 0
         for term in range(len(tableau.members)):
             width += tableau.members[term] * (tableau.starts[term + 1] - tableau.starts[term])
         for j in range(last):
             size += tableau.swept[j]
-            records.coef[nearest, j] = tableau.matrix[last, j] * tableau.swept[j]
-        records.fresh[nearest] = False
-        records.rss[nearest] = min(records.rss[nearest], tableau.matrix[last, last])
+            records.coef[row, slot, j] = tableau.matrix[last, j] * tableau.swept[j]
+        records.fresh[row, slot] = False
+        records.rss[row, slot] = min(records.rss[row, slot], tableau.matrix[last, last])
         if size < len(records.rss):
             _mark_movable(tableau)
             _score_neighbours(tableau, records, size, width > size)

@@ -43,7 +43,7 @@ class Brancher:
 
     def cost(self, branch: Branch, ceilings: Floats) -> float:
         """Nominal seconds that `expand` takes."""
-        rows, columns = len(self.problem.root), self.terms.widths @ (branch.fixed | branch.free)
+        rows, columns = len(self.problem.root), len(self.terms.columns(branch.fixed | branch.free))
         passes = 1 if (ceilings[self.min_size + 2 :] < 0).all() else min(rows, columns)
         return 3e-4 + 2e-10 * rows * columns * passes
 
@@ -86,6 +86,9 @@ class Brancher:
         awkward[self.links[:, 1]] |= branch.free[self.links[:, 1]]
         plain, saturated = ~awkward[reduction.term], free > self.problem.n
         if plain.all() and free <= MOST_COLUMNS and (room <= 2 or saturated):
+            if saturated and np.isposinf(ceilings).any():  # some sizes may be past the rank
+                found = Dependencies(reduction.columns, reduction.target)
+                reduction = reduction._replace(dependent=len(found.circuits))
             return [self._subtree(branch, reduction, len(ceilings))]
         if saturated or free > MOST_COLUMNS:
             return self._split_on_best(branch, reduction, plain if plain.all() else ~plain)

@@ -16,6 +16,9 @@ from leanfit.fitting.models import fit_model
 from leanfit.fitting.scoring import Scorer
 from leanfit.methods.keywords import BestSubsetKeywords
 
+# After this many perfect fits of one size, no more are sought for the sake of earlier columns.
+_MOST_PERFECT_FITS = 500
+
 
 class Model(NamedTuple):
     members: Bools
@@ -57,6 +60,7 @@ class Leaders:
         self.deviance = np.full(len(self.sizes), np.inf)
         self.of_size: dict[int, Model] = {}
         self.best: list[Model] = []
+        self._perfect_fits = np.zeros(len(self.sizes), dtype=np.int64)
         self._offered: set[bytes] = set()
         self.offer(kept, smallest)
 
@@ -76,6 +80,7 @@ class Leaders:
         size = len(fit.columns)
         if size > self.max_size:
             return False
+        self._perfect_fits[size] += fit.deviance <= self.perfect
         rank = self.slope[size] * max(fit.deviance, self.perfect) + self.shift[size]
         model = Model(members.copy(), fit, float(rank))
         leads_size = size not in self.of_size or self._beats(model, self.of_size[size])
@@ -96,10 +101,10 @@ class Leaders:
         search has -inf.
         """
         own = np.maximum(self.deviance, self.perfect) * (1 + TIED)
-        # All supersets of a perfect fit are perfect, as are all saturated fits: too many to list.
+        # All supersets of a perfect fit are perfect, and so may all bases be: too many to list.
         perfect = np.flatnonzero(self.deviance <= self.perfect)
         own[perfect[1:]] = -np.inf
-        own[perfect[perfect == self.problem.n - self.problem.intercept]] = -np.inf
+        own[perfect[self._perfect_fits[perfect] > _MOST_PERFECT_FITS]] = -np.inf
         ceilings = np.where(goal.sizes, own, -np.inf)
         if goal.winner:
             winning = self._winning_deviance()

@@ -142,6 +142,7 @@ class LeastSquaresEngine:
         for row in np.argsort(found.lowest, kind="stable").tolist():
             if found.lowest[row] <= self.ceilings[found.size[row]]:
                 work += self._offer(found.members[row])
+        self.ceilings = self.leaders.ceilings(self.goal)
         return work
 
     def _offer(self, members: Bools) -> float:

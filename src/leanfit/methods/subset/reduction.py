@@ -37,9 +37,8 @@ class Reduction(NamedTuple):
     noise: float  # how far rounding may have moved the square root of a deviance
     # Once factorised, the columns are triangular and this is their inverse.
     inverse_root: Floats | None = None
-    # With a ridge: how many columns were dependent, and the most that it adds to an RSS, as a
-    # share of the target's sum of squares.
-    dependent: int = 0
+    dependent: int = 0  # how many columns are known to depend on the others
+    # The most that a ridge adds to any RSS, as a share of the target's sum of squares.
     excess: float = 0.0
 
 

@@ -76,7 +76,7 @@ class _Search:
         leaders = self.leaders
         terms = leaders.problem.terms
         members = terms.kept.copy()
-        for choice in product((True, False), repeat=np.count_nonzero(~terms.kept)):
+        for choice in product((True, False), repeat=int(np.count_nonzero(~terms.kept))):
             members[~terms.kept] = choice
             if not leaders.parents or np.array_equal(terms.with_parents(members), members):
                 leaders.offer(members)
@@ -157,28 +157,16 @@ class _Search:
         self.bound[earlier.proof.sizes] = earlier.proof.bound
 
     def _fill_sizes(self) -> None:
-        """Grow a model by its earliest absent term wherever the next size has none, or all tie."""
+        """Turn to the earliest terms wherever a size has no model, or its models all tie."""
         leaders = self.leaders
-        terms = leaders.problem.terms
         for size in range(leaders.min_size, leaders.max_size):
             if size > _QUICK_FIT and self._budget(np.inf).exhausted:
                 return
-            wanted = (
-                np.isinf(leaders.deviance[size + 1]) or leaders.deviance[size] <= leaders.perfect
-            )
-            if wanted and size in leaders.of_size:
-                members = leaders.of_size[size].members
-                for term in np.flatnonzero(~members & (terms.widths == 1))[:_FEW_TERMS]:
-                    grown = members.copy()
-                    grown[term] = True
-                    if members[list(leaders.parents.get(term, ()))].all() and leaders.offer(grown):
-                        break
-        saturated = leaders.problem.n - leaders.problem.intercept
-        if leaders.max_size == saturated:
-            first = np.argsort(~terms.kept[terms.owner], kind="stable")[: 2 * saturated]
-            members = terms.kept.copy()
-            members[terms.owner[independent_factor(leaders.problem, first)[0]]] = True
-            leaders.offer(terms.with_parents(members) if leaders.parents else members)
+            perfect = leaders.deviance[size] <= leaders.perfect
+            if size in leaders.of_size and (perfect or size + 1 not in leaders.of_size):
+                _offer_grown(leaders, leaders.of_size[size].members)
+        if leaders.deviance.min() <= leaders.perfect:
+            _offer_earliest_basis(leaders)
 
     def path(self) -> Path:
         leaders = self.leaders
@@ -197,3 +185,21 @@ class _Search:
     def _path_of(self, models: Sequence[Model]) -> Path:
         members = np.array([model.members for model in models])
         return path_of_fits(self.leaders.problem, members, [model.fit for model in models])
+
+
+def _offer_grown(leaders: Leaders, members: Bools) -> None:
+    """Offer this model with the earliest lone column that it can take."""
+    for term in np.flatnonzero(~members & (leaders.problem.terms.widths == 1))[:_FEW_TERMS]:
+        grown = members.copy()
+        grown[term] = True
+        if members[list(leaders.parents.get(term, ()))].all() and leaders.offer(grown):
+            return
+
+
+def _offer_earliest_basis(leaders: Leaders) -> None:
+    """Where the columns span the rows, every basis is a perfect fit, and this one wins the tie."""
+    terms = leaders.problem.terms
+    first = np.argsort(~terms.kept[terms.owner], kind="stable")[: 2 * leaders.max_size]
+    members = terms.kept.copy()
+    members[terms.owner[independent_factor(leaders.problem, first)[0]]] = True
+    leaders.offer(terms.with_parents(members) if leaders.parents else members)

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.kernels import nodes as layout
 from leanfit.kernels.branch import FOUND, WORK, Search, explore
-from leanfit.kernels.lanes import padded
+from leanfit.kernels.lanes import aligned, padded
 from leanfit.kernels.nodes import Nodes
 from leanfit.methods.subset.reduction import ROUNDING, Branch, Reduction
 
@@ -59,7 +57,7 @@ class Subtree:
         return [self._with_nodes(slice(first, self.depth, 2)) for first in range(2)]
 
     def _with_nodes(self, cut: slice) -> "Subtree":
-        nodes = Nodes(*(_aligned((self.capacity, *a.shape[1:]), a.dtype) for a in self.nodes))
+        nodes = Nodes(*(aligned((self.capacity, *a.shape[1:]), a.dtype) for a in self.nodes))
         depth = len(self.nodes.counts[cut])
         for ours, theirs in zip(self.nodes, nodes, strict=True):
             theirs[:depth] = ours[cut]
@@ -67,7 +65,7 @@ class Subtree:
 
     def packed(self) -> "Subtree":
         """Without the unused part of the stack, for a journey to another process."""
-        return replace(self, nodes=Nodes(*(array[: self.depth] for array in self.nodes)))
+        return replace(self, nodes=Nodes._make(array[: self.depth] for array in self.nodes))
 
     def unpacked(self) -> "Subtree":
         """A copy to work on. What an executor delivers may be read-only, or be sent again."""
@@ -176,9 +174,9 @@ def _empty_nodes(free: int, terms: int, sizes: int) -> Nodes:
     width = padded(free)
     capacity = min(max(4, _STACK_CELLS // width**2), terms + 2, sizes + 1)
     nodes = Nodes(
-        inverse=_aligned((capacity, width, width), float),
-        gram=_aligned((capacity, width, width), float),
-        vectors=_aligned((capacity, 5, width), float),
+        inverse=aligned((capacity, width, width), float),
+        gram=aligned((capacity, width, width), float),
+        vectors=aligned((capacity, 5, width), float),
         term=np.empty((capacity, width), dtype=np.int64),
         counts=np.empty((capacity, 2), dtype=np.int64),
         values=np.empty((capacity, 3)),
@@ -188,14 +186,6 @@ def _empty_nodes(free: int, terms: int, sizes: int) -> Nodes:
     for array in nodes:
         array[0] = 0
     return nodes
-
-
-def _aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """An empty array that starts on a cache line, as its padded rows then all do."""
-    length = np.dtype(dtype).itemsize * prod(shape)
-    raw = np.empty(length + 64, dtype=np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + length].view(dtype).reshape(shape)
 
 
 def _reachable(widths: Ints, count: int) -> list[bool]:

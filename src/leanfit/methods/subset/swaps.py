@@ -1,12 +1,14 @@
 """The swap search: good least-squares models of every size, at any width, without proof."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.runtime import product
 from leanfit.core.terms import Terms
+from leanfit.kernels.lanes import aligned, padded
 from leanfit.kernels.swaps import Records, Tableau, improve
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.leaders import Leaders
@@ -15,10 +17,20 @@ from leanfit.methods.subset.nested import offer_all
 # With more columns than this, moves are scored among a working set, which is renewed in rounds.
 _NARROW = 300
 _ROUNDS = 8
+# Runners-up lead out of local optima, which correlated columns have many of.
+_WIDEST_BEAM = 6
 # Columns that enter the working set in a round, and the most sizes that nominate them.
 _NEWCOMERS, _NOMINATING_SIZES = 120, 16
 # Multiplications between two looks at the clock.
 _SLICE = 2e8
+
+
+class Best(NamedTuple):
+    """By size, the best model found in a working set. `rss` is infinite where there is none."""
+
+    rss: Floats
+    members: Bools
+    coef: Floats
 
 
 def swap_search(leaders: Leaders, budget: Budget) -> None:
@@ -35,7 +47,7 @@ def swap_search(leaders: Leaders, budget: Budget) -> None:
 
 def _search_in_rounds(
     leaders: Leaders, models: dict[int, Bools], budget: Budget
-) -> tuple["WorkingSet", Records]:
+) -> tuple["WorkingSet", Best]:
     problem, terms = leaders.problem, leaders.problem.terms
     residuals, reached = problem.root[None, :, -1], np.inf
     scale = _reciprocal(problem.norms[:-1])
@@ -93,20 +105,23 @@ class WorkingSet:
         links = [(t, u) for t, parents in leaders.parents.items() if chosen[t] for u in parents]
         self.links = position[np.array(links, dtype=np.int64).reshape(-1, 2)]
 
-    def search(self, models: dict[int, Bools], budget: Budget, backward: bool) -> Records:
+    def search(self, models: dict[int, Bools], budget: Budget, backward: bool) -> Best:
         """The better, at each size, of what is reached from these models and from the full one."""
         leaders, width = self.leaders, len(self.gram) - 1
         starts = ((size, members[self.chosen]) for size, members in models.items())
+        beam = max(1, min(_WIDEST_BEAM, _NARROW // width)) if backward else 1
         # A step beyond the largest size lets that size, too, be reached from above.
-        records = self.improved(starts, min(width, leaders.max_size + 2), budget)
+        records = self.improved(starts, min(width, leaders.max_size + 2), budget, beam=beam)
         if backward and not leaders.problem.wide and not budget.exhausted:
-            other = self.improved([(width, np.ones(len(self.starts) - 1, bool))], width, budget)
+            other = self.improved(
+                [(width, np.ones(len(self.starts) - 1, bool))], width, budget, beam=beam
+            )
             better = np.flatnonzero(other.rss[: len(records.rss)] < records.rss - 1e-12)
             for ours, theirs in zip(records, other, strict=True):
                 ours[better] = theirs[better]
         return records
 
-    def models(self, records: Records) -> dict[int, Bools]:
+    def models(self, records: Best) -> dict[int, Bools]:
         """The recorded models by size, as marks on all of the problem's terms."""
         sizes = np.flatnonzero(np.isfinite(records.rss[: self.leaders.max_size + 1]))
         members = np.zeros((len(sizes), len(self.chosen)), dtype=bool)
@@ -117,21 +132,33 @@ class WorkingSet:
         return self.design[:, -1] - coef @ self.design[:, :-1].T
 
     def improved(
-        self, starts: Iterable[tuple[int, Bools]], most: int, budget: Budget, least: int = 0
-    ) -> Records:
-        """Search the sizes from `least` to `most`, given pairs of a size and a first model."""
+        self,
+        starts: Iterable[tuple[int, Bools]],
+        most: int,
+        budget: Budget,
+        least: int = 0,
+        beam: int = 1,
+    ) -> Best:
+        """Search the sizes from `least` to `most`, given pairs of a size and a first model.
+
+        The `beam` best models of each size have their neighbours scored.
+        """
         width, count = len(self.gram) - 1, len(self.starts) - 1
+        slots = (most + 1, beam)
         records = Records(
-            rss=np.full(most + 1, np.inf),
-            members=np.zeros((most + 1, count), dtype=bool),
-            coef=np.zeros((most + 1, width)),
-            fresh=np.zeros(most + 1, dtype=bool),
+            rss=np.full(slots, np.inf),
+            members=np.zeros((*slots, count), dtype=bool),
+            coef=np.zeros((*slots, width)),
+            fresh=np.zeros(slots, dtype=bool),
+            bar=np.full(most + 1, np.inf),
         )
-        records.rss[:least] = -np.inf
+        records.rss[:least] = records.bar[:least] = -np.inf
         for size, members in starts:
-            records.members[size], records.fresh[size] = members, True
+            records.members[size, 0], records.fresh[size, 0] = members, True
+        matrix = aligned((width + 1, padded(width + 1)), float)
+        matrix[:, : width + 1], matrix[:, width + 1 :] = self.gram, 0
         tableau = Tableau(
-            matrix=self.gram.copy(),
+            matrix=matrix,
             swept=np.zeros(width, dtype=bool),
             members=np.zeros(count, dtype=bool),
             starts=self.starts,
@@ -142,11 +169,12 @@ class WorkingSet:
             picked=np.empty(width + 1, dtype=np.int64),
         )
         # Rounding could in theory keep records fresh for ever; no real search comes near this.
-        sweeps_left = 200 * (width + 1)
+        sweeps_left = 200 * beam * (width + 1)
         sweeps = int(min(sweeps_left, 1 + _SLICE / self.gram.size))
         while records.fresh.any() and sweeps_left > 0:
             improve(tableau, records, sweeps)
             sweeps_left -= sweeps
             if budget.exhausted:
                 break
-        return records
+        best = np.arange(most + 1), records.rss.argmin(axis=1)
+        return Best(records.rss[best], records.members[best], records.coef[best])
