@@ -235,6 +235,22 @@ def test_many_columns_give_a_small_model(method, p):
     assert fit.path["size"].max() <= 60 / np.log(60)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_backward_search_near_saturation_gives_a_small_model(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(40, 38))
+    fit = lf.stepwise(x, 2 * x[:, 0] + 2 * x[:, 1] + rng.normal(size=40), direction="backward")
+    assert fit.path["size"].max() == 38
+    assert len(fit.terms) <= 10
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_classes_separated_by_chance_give_a_small_model(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(100, 40))
+    assert len(lf.stepwise(x, 1.5 * (x[:, 0] + x[:, 1]) + rng.logistic(size=100) > 0).terms) <= 5
+
+
 def test_more_columns_than_rows():
     x, y = wide_data(200)
     assert 50 < lf.stepwise(x, y, max_size=200).path["size"].max() < 59

@@ -82,6 +82,11 @@ def test_top_models_weights_and_averaging():
     assert list(fit.choose("aic").models["terms"]) == list(every.path.nsmallest(5, "aic")["terms"])
 
 
+def test_models_are_averaged_only_by_a_criterion_free_of_units():
+    with pytest.raises(lf.LeanfitError, match="mallows_cp"):
+        lf.best_subset("sr ~ .", savings(), by="cp", top=3).predict(savings(), average=True)
+
+
 def test_summary_tells_the_choice_and_what_was_left_out():
     text = str(lf.best_subset("Salary ~ .", hitters().assign(one=1)))
     assert "Chosen by BIC: AtBat + Hits + Walks + CRBI + Division + PutOuts" in text

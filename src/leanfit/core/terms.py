@@ -77,4 +77,4 @@ class Terms:
 
 def term_key(name: str) -> frozenset[str]:
     """What two spellings of one term have in common."""
-    return frozenset(name.replace(" ", "").replace("`", "").split(":"))
+    return frozenset(name.replace(" ", "").replace("`", "").replace("^", "**").split(":"))

@@ -32,7 +32,7 @@ def coefficient_table(selection: "Selection", level: float) -> pd.DataFrame:
 
 def classical_table(problem: Problem, columns: Ints, level: float) -> pd.DataFrame:
     """Fit these columns. One that depends on others, or diverges, has no standard error."""
-    if not 0 < level < 1:
+    if not (isinstance(level, float) and 0 < level < 1):
         raise LeanfitError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     fit = fit_model(problem, columns)
     lead = int(problem.intercept)

@@ -22,15 +22,29 @@ def notes_on(selection: "Selection") -> tuple[str, ...]:
     study, outcome = selection.study, selection.outcome
     problem = study.problem
     notes = [*study.dataset.notes, *_dependencies(problem), *outcome.path.notes]
-    if outcome.method.kind == "subset" and study.crowded:
-        limit = getattr(outcome.keywords, "max_size", None)
-        if limit is not None and limit < problem.p:
-            notes.append(
-                f"There are many columns for the rows, so sizes stop at {limit} (max_size)."
-            )
+    notes += _size_limits(selection)
     if outcome.method.unpenalised and not problem.family.least_squares:
         notes += _separation(selection)
     return tuple(dict.fromkeys(notes))
+
+
+def _size_limits(selection: "Selection") -> list[str]:
+    study, outcome = selection.study, selection.outcome
+    problem, sizes = study.problem, outcome.path.size
+    limit = getattr(outcome.keywords, "max_size", None)
+    if outcome.method.unpenalised and sizes[selection.chosen] + problem.intercept >= problem.n:
+        return ["The model has as many coefficients as rows, so it fits any response exactly."]
+    if outcome.method.kind != "subset":
+        return []
+    if limit is not None and sizes[0] > limit:
+        return [f"The kept terms alone exceed max_size, which is {limit}."]
+    if outcome.largest is not None and selection.by == outcome.steered_by:
+        return [
+            f"There are many columns for the rows, so no size above {outcome.largest} is chosen."
+        ]
+    if study.safe_size is not None and limit is not None and limit < problem.p:
+        return [f"There are many columns for the rows, and sizes stop at {limit} (max_size)."]
+    return []
 
 
 def _dependencies(problem: Problem) -> list[str]:

@@ -97,7 +97,7 @@ class Selection:
             [best.row_coef(k, self.study.problem.p)[columns] for k in range(len(best))]
         )
         each = union.predict_each(best.intercept, slopes, new, **keywords)
-        return self.models["weight"].to_numpy() @ each
+        return self._model_weights() @ each
 
     def score(self, data: Any, y: Any = None, **keywords: Any) -> pd.Series:
         """How well the chosen model predicts test rows: `score(data)` or `score(X, y)`."""
@@ -179,7 +179,7 @@ class Selection:
     @property
     def term_weights(self) -> pd.Series:
         """For each term, the summed weight of the `models` that hold it."""
-        weights = self.models["weight"].to_numpy() @ self._best_models.members
+        weights = self._model_weights() @ self._best_models.members
         return pd.Series(weights, list(self.study.problem.terms.names), name="weight")
 
     @property
@@ -256,6 +256,15 @@ class Selection:
         slopes = path.row_coef(row, problem.p)[problem.terms.columns(members)]
         intercept = float(path.intercept[row]) if problem.intercept else None
         return Model(dataset.encoder.subset(members), slopes, intercept, dataset.roles)
+
+    def _model_weights(self) -> Floats:
+        weights = self.models["weight"].to_numpy()
+        if not (CRITERIA[self.by].likelihood_based or self.by == "mallows_cp"):
+            raise LeanfitError(
+                f"Differences in {self.by} are not on the scale of a log-likelihood, so they "
+                "cannot weight models. Choose by 'aic', 'aicc', 'bic', 'ebic' or 'mallows_cp'."
+            )
+        return weights
 
     def _only_for(self, member: str, method: str, value: Any) -> Any:
         if value is None:

@@ -3,8 +3,6 @@
 import time
 from dataclasses import dataclass, replace
 from functools import partial
-from math import log
-from typing import Any
 
 import numpy as np
 
@@ -19,9 +17,10 @@ from leanfit.core.task import Task
 from leanfit.core.tolerances import TIED
 from leanfit.data.dataset import Dataset
 from leanfit.fitting.scoring import Scorer
-from leanfit.methods.keywords import StepwiseKeywords, SubsetKeywords
+from leanfit.methods.keywords import StepwiseKeywords
 from leanfit.methods.table import Method
 from leanfit.selection.cross_validation import Validation, cross_validate
+from leanfit.selection.defaults import safe_size, with_size_limit
 from leanfit.selection.folds import draw_folds
 from leanfit.selection.keywords import DEFAULT_FOLDS, ChoiceKeywords
 from leanfit.selection.press import press
@@ -42,6 +41,8 @@ class Outcome:
     steered_by: str
     validation: Validation | None = None
     press: Floats | None = None
+    # The largest size that `steered_by` may choose, where the path goes further.
+    largest: int | None = None
 
 
 class Study:
@@ -61,22 +62,26 @@ class Study:
     def scorer(self) -> Scorer:
         return Scorer(self.problem, self.choice.sigma2)
 
-    @property
-    def crowded(self) -> bool:
-        """Whether there are so many candidates that plain BIC would run away."""
-        return 2 * self.problem.p > self.problem.n
+    @lazy
+    def safe_size(self) -> int | None:
+        return safe_size(self.scorer, by_default=self.choice.by is None)
 
     def default_by(self, method: Method) -> str:
         if not method.unpenalised:
             return "cv"
-        return "ebic" if self.crowded and method.kind == "subset" else "bic"
+        return "ebic" if method.kind == "subset" and self.safe_size is not None else "bic"
 
     def run(self, method: Method, keywords: Keywords, by: str, rule: str = "min") -> Outcome:
         """Run the method, again on a longer grid if the best model is at the end of this one."""
         self.check(method, keywords, by, rule)
-        keywords = self._with_size_limit(keywords)
+        largest = None
+        if method.kind == "subset":
+            searched = self._problem_for(self.problem, keywords)
+            keywords, largest = with_size_limit(keywords, searched, self.safe_size)
         while True:
             outcome = self._run_once(method, keywords, by)
+            if self.choice.by is None:
+                outcome = replace(outcome, largest=largest)
             path = outcome.path
             if path.extended_keywords is None or path.at_edge is None:
                 return outcome
@@ -170,6 +175,8 @@ class Study:
             scores = np.maximum(outcome.press, perfect)
         else:
             scores = self.scorer.ranks(by, path.deviance, path.size, path.df)
+        if outcome.largest is not None and by == outcome.steered_by:
+            scores = np.where(path.size > outcome.largest, np.inf, scores)
         return np.where(np.isnan(scores), np.inf, scores)
 
     def _use_folds(self) -> Split:
@@ -179,14 +186,6 @@ class Study:
             if self.split.whole is not self.problem.rows:
                 self.dataset = replace(self.dataset, problem=self.problem.on(self.split.whole))
         return self.split
-
-    def _with_size_limit(self, keywords: Any) -> Keywords:
-        if not (self.crowded and isinstance(keywords, SubsetKeywords)):
-            return keywords
-        if keywords.max_size is not None or getattr(keywords, "direction", "") == "backward":
-            return keywords
-        n, terms = self.problem.n, self._problem_for(self.problem, keywords).terms
-        return replace(keywords, max_size=max(int(n / log(n)), int(terms.widths[terms.kept].sum())))
 
     @staticmethod
     def _problem_for(problem: Problem, keywords: Keywords) -> Problem:

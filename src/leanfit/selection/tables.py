@@ -72,7 +72,10 @@ def models_table(scorer: Scorer, models: Path, by: str) -> pd.DataFrame:
     terms = scorer.problem.terms
     values = scorer.values(by, models.deviance, models.size)
     losses = CRITERIA[by].sign * values
-    weights = np.exp(-(losses - losses.min()) / 2)
+    behind = np.subtract(
+        losses, losses.min(), out=np.zeros(len(losses)), where=losses > losses.min()
+    )
+    weights = np.exp(-behind / 2)
     return pd.DataFrame(
         {
             "size": models.size,
