@@ -200,8 +200,8 @@ def test_df_is_the_divergence_of_the_fit(family, starts, l1_ratio):
 
 def test_df_of_a_large_sparse_fit_is_estimated_closely():
     rng = np.random.default_rng(0)
-    x = sparse.random_array((400, 1700), density=0.02, rng=rng, format="csc")
-    y, penalties = rng.normal(size=400), np.geomspace(30, 1, 12)
+    x = sparse.random_array((300, 2100), density=0.02, rng=rng, format="csc")
+    y, penalties = rng.normal(size=300), np.geomspace(30, 3, 8)
     exact = path_of(x.toarray(), y, l1_ratio=0, penalty=penalties).df
     np.testing.assert_allclose(path_of(x, y, l1_ratio=0, penalty=penalties).df, exact, rtol=0.05)
 

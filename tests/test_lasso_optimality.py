@@ -107,6 +107,19 @@ def test_far_more_active_columns_than_rows():
     assert violation_of(fit, x, y, l1_ratio=0.001) < ALLOWED
 
 
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_far_more_active_groups_than_rows(family):
+    rng = np.random.default_rng(2)
+    x = correlated(rng, 30, 2400)
+    y = draw_response(rng, x[:, 0], family)
+    terms = Terms([""] * 600, [""] * 2400, np.arange(0, 2401, 4), np.zeros(600, dtype=bool))
+    problem = Problem(MemoryRows(Block(x, y)), terms, FAMILIES[family])
+    path = elastic_net(problem, ElasticNetKeywords(l1_ratio=0.001, penalty=3, tol=TOL), Task())
+    assert path.size[0] > 2000
+    table = np.append(path.intercept, path.row_coef(0, 2400))[None]
+    assert worst_violation(x, y, table, [3], family, 0.001, widths=[4] * 600) < ALLOWED
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_rows_in_several_pieces_give_one_answer_on_any_number_of_threads(order):
     rng = np.random.default_rng(3)

@@ -1,6 +1,6 @@
 """Coordinate descent on a penalised quadratic whose Hessian, Z Z', is too large to form.
 
-Z is sparse, with one row for each coordinate. Invariant: `moved` is Z' (coef - anchor) over all
+Z has one row for each coordinate, sparse or full. Invariant: `moved` is Z' (coef - anchor) over all
 coordinates but the first, the intercept, which is always at its best given the others. That centres
 the columns without filling them.
 """
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import dot, inner_kernel, vector_kernel
+from leanfit.kernels.gram_schmidt import dot, inner_kernel, subtract, vector_kernel
 from leanfit.kernels.penalty import Penalty, group_norm, penalty_value
 
 if TYPE_CHECKING:
@@ -21,30 +21,26 @@ if TYPE_CHECKING:
 
 
 class Descent(NamedTuple):
-    # Z by rows. Unsigned positions spare every access a test for a negative one.
+    # Z by rows. A full row needs no places. Being unsigned spares each a test for a negative one.
     starts: NDArray[np.uint64]
     places: NDArray[np.uint32]
     values: Floats
+    ceiling: float  # on the curvature in any direction within a larger group
+    moved: Floats
     overlap: Floats  # of each row with the first
     curvature: Floats  # along each coordinate, the intercept following
     anchor: Floats
     anchor_slope: Floats
     coef: Floats
-    moved: Floats
     slope: Floats  # as each coordinate last saw it
 
 
 @vector_kernel
-def weigh(d: Descent, roots: Floats) -> None:
-    """Multiply Z's columns by `roots`, and fill in `overlap` and `curvature`."""
-    unit = d.values[0] if d.starts[1] > 0 else 0.0
+def measure(d: Descent, first_row: Floats) -> None:
+    """Fill in `overlap` and `curvature`."""
     for j in range(len(d.coef)):
-        overlap, square = 0.0, 0.0
-        for k in range(d.starts[j], d.starts[j + 1]):
-            d.values[k] *= roots[d.places[k]]
-            overlap += d.values[k] * roots[d.places[k]]
-            square += d.values[k] ** 2
-        d.overlap[j] = unit * overlap
+        row = d.values[d.starts[j] : d.starts[j + 1]]
+        d.overlap[j], square = _product(d, j, first_row), dot(row, row)
         d.curvature[j] = max(square - d.overlap[j] * _following(d, j), 1e-13 * square)
 
 
@@ -71,8 +67,8 @@ def restart(d: Descent, penalty: Penalty, level: float) -> float:
 def sweep(d: Descent, penalty: Penalty, level: float, everything: bool, stride: float) -> None:
     """Update each group in turn: all of them, or only the nonzero ones.
 
-    The trace of a larger group's block bounds its curvature, so its step too goes downhill. A lone
-    column's step is `stride` times as long, under 2, unless that takes it across zero.
+    A larger group steps by a bound on its curvature, and so goes downhill too. A lone column's step
+    is `stride` times as long, under 2, unless that takes it across zero.
     """
     for group in range(1, len(penalty.l1)):
         if not everything and group_norm(penalty, group, d.coef) == 0:
@@ -81,10 +77,11 @@ def sweep(d: Descent, penalty: Penalty, level: float, everything: bool, stride: 
         curvature, length = 0.0, 0.0
         for j in range(first, last):
             curvature += d.curvature[j]
+        if last - first > 1:
+            curvature = min(curvature, d.ceiling)
         for j in range(first, last):
             slope = d.anchor_slope[j] - (d.coef[0] - d.anchor[0]) * d.overlap[j]
-            for k in range(d.starts[j], d.starts[j + np.uint64(1)]):
-                slope -= d.values[k] * d.moved[d.places[k]]
+            slope -= _product(d, j, d.moved)
             d.slope[j] = slope
             length += (slope + curvature * d.coef[j]) ** 2
         l1, gain = level * penalty.l1[group], 0.0
@@ -108,6 +105,22 @@ def _following(d: Descent, j: int) -> float:
 
 
 @inner_kernel
+def _product(d: Descent, j: int, vector: Floats) -> float:
+    """Of row j and a vector."""
+    first, last = d.starts[j], d.starts[np.uint64(j) + np.uint64(1)]
+    if last - first == len(vector):
+        return dot(vector, d.values[first:last])
+    total = 0.0
+    for k in range(first, last):
+        total += d.values[k] * vector[d.places[k]]
+    return total
+
+
+@inner_kernel
 def _move(d: Descent, j: int, step: float) -> None:
-    for k in range(d.starts[j], d.starts[np.uint64(j) + np.uint64(1)]):
+    first, last = d.starts[j], d.starts[np.uint64(j) + np.uint64(1)]
+    if last - first == len(d.moved):
+        subtract(d.moved, -step, d.values[first:last])
+        return
+    for k in range(first, last):
         d.moved[d.places[k]] += step * d.values[k]

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from leanfit.core.arrays import Floats
 from leanfit.core.runtime import checkpoint, map_threads
-from leanfit.kernels.coordinate_descent import Descent, restart, sweep, weigh
+from leanfit.kernels.coordinate_descent import Descent, measure, restart, sweep
 from leanfit.kernels.penalty import Points, certify
 from leanfit.methods.shrinkage.losses import ColumnLoss
 from leanfit.methods.shrinkage.objective import Objective
@@ -14,51 +14,61 @@ _CHAINS = 2
 _SWEEPS = 5
 # Each coordinate overshoots its minimum by a quarter, which correlated neighbours make good.
 _STRIDE = 1.25
-_MOST_CYCLES = 400
 # A cycle of sweeps that leaves more than this share of the gap is followed by an extrapolation.
 _SLOW = 0.1
 # Where the quadratic is only a model, solving it beyond this share of the gap gains little.
 _INEXACT = 0.01
 
 
-class Implicit:
+class Sweeps:
     """A quadratic whose Hessian is never formed."""
 
     def __init__(self, objective: Objective, loss: ColumnLoss, coef: Floats) -> None:
         self.objective, self.penalty = objective, objective.penalty
-        z = sparse.csr_array(loss.z)
-        self.state = Descent(
-            z.indptr.astype(np.uint64),
-            z.indices.astype(np.uint32),
-            z.data.copy() if sparse.issparse(loss.z) else z.data,
-            *np.zeros((5, len(coef))),
-            moved=np.zeros(z.shape[1]),
-            slope=np.zeros(len(coef)),
-        )
-        weigh(self.state, np.sqrt(loss.row_weights(coef)))
+        z, weights = loss.z, loss.row_weights(coef)
+        roots = np.sqrt(weights)
+        if sparse.issparse(z):
+            starts, places, values = z.indptr, z.indices, z.data * roots[z.indices]
+        else:
+            starts, places, values = np.arange(len(z) + 1) * len(roots), np.empty(0), z * roots
+        # Groups are orthonormal under the prior weights.
+        ceiling = float((weights / (loss.response.weights_or_ones + 1e-300)).max())
+        rows = starts.astype(np.uint64), places.astype(np.uint32), values.ravel()
+        self.state = Descent(*rows, ceiling, np.zeros(len(roots)), *np.zeros((6, len(coef))))
+        measure(self.state, roots * z[0, 0])
 
-    def minima(self, points: Points) -> Floats:
-        result = np.empty(points.coef.shape)
+    def minima(self, points: Points, cycles: int, gives_up: bool) -> tuple[Floats, bool]:
+        """Coefficients after at most this many cycles for each point, and whether all settled.
+
+        With `gives_up`, the first that does not settle leaves the later ones as they were.
+        """
+        result = points.coef.copy()
+
+        def solve_chain(first: int) -> bool:
+            state = self.state._replace(moved=np.zeros_like(self.state.moved))
+            rows = range(first, len(result), _CHAINS)
+            settled = (self._solve(state, points, row, result, cycles) for row in rows)
+            return all(settled if gives_up else list(settled))
+
         # The number of chains ignores the number of threads, so that rounding does too.
-        chains = [range(first, len(result), _CHAINS) for first in range(_CHAINS)[: len(result)]]
-        map_threads(lambda rows: self._solve_chain(points, rows, result), chains)
-        return result
+        return result, all(map_threads(solve_chain, range(min(_CHAINS, len(result)))))
 
-    def _solve_chain(self, points: Points, rows: range, result: Floats) -> None:
-        coef, slope = np.zeros((2, result.shape[1]))
-        state = self.state._replace(coef=coef, slope=slope, moved=np.zeros_like(self.state.moved))
-        exact = self.objective.loss.family.least_squares
-        for row in rows:
-            state = state._replace(anchor=points.coef[row], anchor_slope=points.slope[row])
-            coef[:] = points.coef[row]
-            if (earlier := row - rows.step) >= 0:  # neighbours need much the same correction
-                coef += result[earlier] - points.coef[earlier]
-                coef[result[earlier] == 0] = 0
-            goal = max(self.objective.goal, 0 if exact else _INEXACT * points.gap[row])
-            self._descend(state, Points(*[part[row : row + 1].copy() for part in points]), goal)
-            result[row] = coef
+    def _solve(self, state: Descent, points: Points, row: int, result: Floats, cycles: int) -> bool:
+        point, coef = Points(*[part[row : row + 1].copy() for part in points]), result[row]
+        if (earlier := row - _CHAINS) >= 0:  # neighbours need much the same correction
+            coef += result[earlier] - points.coef[earlier]
+            coef[result[earlier] == 0] = 0
+        state = state._replace(
+            anchor=point.coef[0], anchor_slope=point.slope[0], coef=coef, slope=np.zeros_like(coef)
+        )
+        # A point that only just missed the goal aims well beyond it.
+        gap, goal = point.gap[0], self.objective.goal
+        goal = min(goal, max(gap, goal) / 10)
+        if not self.objective.loss.family.least_squares:
+            goal = max(goal, _INEXACT * gap)
+        return self._descend(state, point, goal, cycles)
 
-    def _descend(self, state: Descent, point: Points, goal: float) -> None:
+    def _descend(self, state: Descent, point: Points, goal: float, cycles: int) -> bool:
         """Sweep until the slopes that the last sweep saw give a gap within the goal."""
         penalty, level = self.penalty, point.level[0]
         seen = point._replace(coef=state.coef[None], slope=state.slope[None])
@@ -66,17 +76,18 @@ class Implicit:
         restart(state, penalty, level)
         sweep(state, penalty, level, True, 1.0)
         before = np.inf
-        for _ in range(_MOST_CYCLES):
+        for _ in range(cycles):
             checkpoint()
             for turn in range(_SWEEPS):
                 sweep(state, penalty, level, turn == _SWEEPS - 1, _STRIDE)
                 trail[turn] = state.coef
             certify(penalty, seen, self.objective.null_loss)
             if seen.gap[0] <= goal or np.array_equal(trail[-1], trail[-2]):
-                return
+                return True
             if seen.gap[0] > _SLOW * before:
                 self._extrapolate(state, trail, level)
             before = seen.gap[0]
+        return False
 
     def _extrapolate(self, state: Descent, trail: Floats, level: float) -> None:
         """Anderson's method: move to the mix of iterates whose steps cancel best, if lower."""

@@ -26,6 +26,9 @@ from leanfit.methods.shrinkage.scaling import scaling_of
 from leanfit.methods.shrinkage.solver import Solver
 from leanfit.methods.shrinkage.spread import is_sparse, is_summarised
 
+# A fit with this share of the rows' degrees of freedom all but interpolates: its grid ends there.
+_SATURATED = 0.9
+
 
 def lasso(problem: Problem, keywords: PenaltyKeywords, task: Task) -> Path:
     return penalised_path(problem, keywords, task, l1_ratio=1.0, grouped=True)
@@ -62,7 +65,10 @@ def penalised_path(
         path = _with_separation(problem, _with_fit(path, full, lacking), full)
     elif scaling.free.any() and not (task.in_fold or problem.family.least_squares):
         path = _with_separation(problem, path, fit_model(problem, np.flatnonzero(scaling.free)))
-    return replace(path, **grid_fields(keywords, penalties, **details))
+    path = replace(path, **grid_fields(keywords, penalties, **details))
+    assert path.df is not None
+    saturated = problem.wide and path.df[-1] >= _SATURATED * problem.n
+    return replace(path, extended_keywords=None) if saturated else path
 
 
 def _solved(solver: Solver, penalties: Floats, keywords: PenaltyKeywords, task: Task) -> Path:

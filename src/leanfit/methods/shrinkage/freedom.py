@@ -4,6 +4,8 @@ H is the Hessian of the loss and C that of the penalty. For the plain lasso C is
 is the number of coefficients.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -15,8 +17,10 @@ from leanfit.methods.shrinkage.losses import ColumnLoss
 from leanfit.methods.shrinkage.objective import Objective, by_column, group_norms, restricted
 from leanfit.methods.shrinkage.solver import Solver
 
-# With more coefficients than this, the trace is estimated from random vectors.
-_MOST_EXACT = 1500
+# With more coefficients than this, the trace is taken at a few levels and interpolated.
+_MOST_AT_EVERY_LEVEL = 600
+# With more than this on a wide or sparse design, it is estimated from random vectors.
+_MOST_EXACT = 2000
 _PROBES = 4
 # Where a Hessian takes more multiplications than this, a run of neighbouring fits shares one.
 _CHEAP_HESSIAN = 1e7
@@ -29,18 +33,40 @@ def degrees_of_freedom(solver: Solver, solutions: Solutions) -> Floats:
     if solver.l1_ratio == 1 and not solver.scaling.rotations:
         return sizes
     objective, columns = solver.objective_on(solutions.columns)
-    solutions, loss = solutions.on(columns), objective.loss
-    large = (sizes > _MOST_EXACT) & isinstance(loss, ColumnLoss)
-    exact, df = np.flatnonzero(~large), np.zeros(len(sizes))
-    is_cheap = loss.n * len(columns) ** 2 < _CHEAP_HESSIAN
-    length = 1 if is_cheap and not loss.family.least_squares else _RUN_LENGTH
-    if len(exact):
-        runs = [solutions.rows(exact[cut]) for cut in slices(len(exact), -(-len(exact) // length))]
-        mapper = map if is_cheap else map_threads
-        df[exact] = np.concatenate(list(mapper(lambda run: _traces(objective, run), runs)))
-    if isinstance(loss, ColumnLoss) and large.any():
-        df[large] = _interpolated(objective.penalty, loss, solutions.rows(np.flatnonzero(large)))
+    solutions, df = solutions.on(columns), np.zeros(len(sizes))
+    large = sizes > _MOST_AT_EVERY_LEVEL
+    for rows, traces in ((~large, _at_every_level), (large, _interpolated)):
+        if rows.any():
+            df[rows] = traces(objective, solutions.rows(np.flatnonzero(rows)))
     return np.clip(df - solver.problem.intercept, 0, sizes)
+
+
+def _at_every_level(objective: Objective, solutions: Solutions) -> Floats:
+    loss, count = objective.loss, len(solutions.level)
+    is_cheap = loss.n * len(solutions.columns) ** 2 < _CHEAP_HESSIAN
+    length = 1 if is_cheap and not loss.family.least_squares else _RUN_LENGTH
+    runs = [solutions.rows(cut) for cut in slices(count, -(-count // length))]
+    traces = partial(_traces, objective)
+    return np.concatenate(list(map(traces, runs)) if is_cheap else map_threads(traces, runs))
+
+
+def _interpolated(objective: Objective, solutions: Solutions) -> Floats:
+    """Traces at a few levels, carried to the others as a share of their coefficients."""
+    from scipy.interpolate import PchipInterpolator
+
+    def trace(row: int) -> float:
+        if counts[row] > _MOST_EXACT and isinstance(objective.loss, ColumnLoss):
+            return _estimate(objective.penalty, objective.loss, solutions, row)
+        return _traces(objective, solutions.rows(slice(row, row + 1)))[0]
+
+    depths, counts = -np.log(solutions.level + 1e-300), np.count_nonzero(solutions.coef, axis=1)
+    is_knot = np.diff(np.floor(depths), prepend=-np.inf) > 0
+    is_knot[np.argmax(depths)] = True
+    knots = np.flatnonzero(is_knot)
+    shares = np.array(map_threads(trace, knots)) / counts[knots]
+    if len(knots) > 1:
+        shares = np.exp(PchipInterpolator(depths[knots], np.log(shares))(depths))
+    return counts * shares
 
 
 def _traces(objective: Objective, run: Solutions) -> Floats:
@@ -76,20 +102,6 @@ def _penalty_hessian(penalty: Penalty, level: float, coef: Floats, active: Ints)
         across = np.eye(len(active)) - np.outer(unit, unit) * (owner == owner[:, None])
         matrix += (penalty.l1[owner] / sizes)[:, None] * across
     return level * matrix
-
-
-def _interpolated(penalty: Penalty, loss: ColumnLoss, solutions: Solutions) -> Floats:
-    """Estimates at a few levels, carried to the others as a share of their coefficients."""
-    from scipy.interpolate import PchipInterpolator
-
-    depths, counts = -np.log(solutions.level + 1e-300), np.count_nonzero(solutions.coef, axis=1)
-    is_knot = np.diff(np.floor(depths), prepend=-np.inf) > 0
-    is_knot[np.argmax(depths)] = True
-    knots = np.flatnonzero(is_knot)
-    traces = np.array(map_threads(lambda row: _estimate(penalty, loss, solutions, row), knots))
-    if len(knots) == 1:
-        return counts * traces / counts[knots]
-    return counts * np.exp(PchipInterpolator(depths[knots], np.log(traces / counts[knots]))(depths))
 
 
 def _estimate(penalty: Penalty, loss: ColumnLoss, solutions: Solutions, row: int) -> float:

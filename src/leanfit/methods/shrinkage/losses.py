@@ -89,11 +89,12 @@ class ColumnLoss(Loss):
         """Weighted, so that their product with a scaled column is that column's slope."""
         return (self.response.y - self.family.mean(self._eta(coef))) * self.response.weights_or_ones
 
-    def is_too_wide(self, width: int) -> bool:
+    def is_too_wide(self, width: int, grouped: bool) -> bool:
         """Whether solving with a Hessian this wide costs more than sweeps over the columns."""
         if sparse.issparse(self.z):
-            return width > np.clip(np.sqrt(20 * self.z.nnz), 400, 3000)
-        return width > max(2000, 3 * self.n)
+            return width > np.clip(np.sqrt(self.z.nnz), 400, 3000)
+        # Groups bend the objective, so that every step needs a new factor.
+        return width > (max(400, self.n) if grouped else max(2000, 3 * self.n))
 
     def row_weights(self, coef: Floats) -> Floats:
         """The Hessian is `z @ diag(row_weights) @ z.T`."""

@@ -14,9 +14,9 @@ from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.runtime import checkpoint
 from leanfit.kernels.penalty import Penalty, Points
 from leanfit.methods.shrinkage.objective import BARRED, Objective, by_column
-from leanfit.methods.shrinkage.quadratic import quadratic_at
+from leanfit.methods.shrinkage.quadratic import Quadratic
 
-_MOST_HESSIANS = 100
+_MOST_HESSIANS = 60
 _MOST_HALVINGS = 50
 # A Hessian is kept while each step shrinks the gaps to this share.
 _BRISK = 0.3
@@ -54,7 +54,7 @@ def unpenalised(objective: Objective, free: Bools, start: Floats) -> Points:
 def _step_while_brisk(objective: Objective, points: Points, rows: Ints) -> Ints:
     """Improve these rows in place with one Hessian, and return those that are left unsolved."""
     current = _taken(points, rows)
-    quadratic = quadratic_at(objective, current)
+    quadratic = Quadratic(objective, current)
     while True:
         checkpoint()
         moved = _damped(objective, current, quadratic.minima(current))
