@@ -20,6 +20,7 @@ from leanfit.core.task import Task
 from leanfit.core.terms import Terms
 from leanfit.fitting.batch import BatchFitter
 from leanfit.fitting.irls import fit_glm
+from leanfit.kernels.glm_branch import FIXED, FREE
 from leanfit.methods.keywords import BestSubsetKeywords
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.glm_small import prove_small_sizes
@@ -153,6 +154,30 @@ def test_joint_bounds_and_stopped_searches_on_many_rows(family, seed):
         leaders, floor = unseeded(problem, by_tree, sizes=True, work=work)
         assert (np.minimum(floor, leaders.deviance) <= expected + 1e-8).all()
     assert_allclose(unseeded(problem, by_tree, sizes=True)[0].deviance, expected)
+
+
+@given(
+    SEEDS,
+    st.sampled_from(["binomial", "poisson"]),
+    st.sampled_from([60, 400, 2000]),
+    st.sampled_from(["none", "heavy tails", "separating"]),
+)
+@settings(max_examples=15)
+def test_each_child_bounds_all_of_its_models(seed, family, n, flaw):
+    problem = awkward_problem(seed, n, family, 0.4, -(seed % 2), seed % 4 > 1, flaw, p=7)
+    problem = replace(problem, terms=replace(Terms.plain(list("abcdef")), starts=np.r_[0, 2:8]))
+    leaders, fitter = Leaders(problem, BestSubsetKeywords(), Task()), BatchFitter(problem)
+    members = np.array(list(product((False, True), repeat=6)))
+    models = [problem.terms.columns(row) for row in members]
+    deviances = np.array([fit.deviance for fit in fitter.fits(models, [None] * 64)])
+    widths = members @ problem.terms.widths
+    search = TreeSearch(leaders, fitter)
+    tree, nodes = search._tree(Goal(True, leaders.sizes >= 0)), search._root()
+    for _ in range(2):
+        nodes = search._open(tree, nodes).children
+        for state, bound in zip(nodes.state, nodes.bound, strict=True):
+            inside = ((state == FREE) | (members == (state == FIXED))).all(axis=1)
+            assert (bound[widths[inside]] <= deviances[inside] + 1e-6)[widths[inside] > 0].all()
 
 
 def test_swap_search_finds_nearly_every_optimum():

@@ -112,29 +112,37 @@ def _bound_alone(sample: Sample, batch: Batch, m: int, g: int, drops: Drops) -> 
 def _bound_jointly(
     sample: Sample, batch: Batch, m: int, g: int, count: int, drops: Drops, bound: Floats
 ) -> None:
-    """Dropping r later columns too costs the r smallest gains, and the r-th smallest lone cost."""
-    total = _forecast_minimum(batch, m)
-    total += joint_rise(batch, m, g, count, sample.variance_slope, drops)
-    later = 0
+    """Dropping r later columns too costs the r-th smallest lone cost, and the r smallest gains."""
+    base = _forecast_minimum(batch, m)
+    base += joint_rise(batch, m, g, count, sample.variance_slope, drops)
+    # The number of columns that are left when one more goes.
+    left = batch.count[m] - (batch.columns[m, 0] == len(sample.z) - 1) - drops.width[g] - 1
+    later = np.int64(0)
     for h in range(g + 1, count):
-        for _ in range(drops.width[h]):
-            _insert(drops.sorted_gain, later, drops.gain[h] / drops.width[h])
-            _insert(drops.sorted_alone, later, drops.alone[h])
-            later += 1
-    columns = batch.count[m] - (batch.columns[m, 0] == len(sample.z) - 1) - drops.width[g]
-    for r in range(later):
-        total += drops.sorted_gain[r]
-        left = columns - 1 - r
-        if left < len(bound):
-            bound[left] = max(bound[left], total, drops.sorted_alone[r])
+        later = _insert(drops.ascending, later, drops.alone[h], drops.width[h])
+    for r in range(max(0, left + 1 - len(bound)), later):
+        bound[left - r] = max(bound[left - r], drops.ascending[r])
+    for share in (0.0, 0.5, 1.0):
+        total, later = base, np.int64(0)
+        for h in range(g + 1, count):
+            total -= share * drops.bonus[h] / 2
+            gain = (drops.gain[h] + share * drops.bonus[h]) / drops.width[h]
+            later = _insert(drops.ascending, later, gain, drops.width[h])
+        for r in range(later):
+            total += drops.ascending[r]
+            if left - r < len(bound):
+                bound[left - r] = max(bound[left - r], total)
 
 
 @helper_kernel
-def _insert(ascending: Floats, count: int, value: float) -> None:
-    while count > 0 and ascending[count - 1] > value:
-        ascending[count] = ascending[count - 1]
-        count -= 1
-    ascending[count] = value
+def _insert(ascending: Floats, count: int, value: float, copies: int) -> int:
+    place = count
+    while place > 0 and ascending[place - 1] > value:
+        ascending[place - 1 + copies] = ascending[place - 1]
+        place -= 1
+    for copy in range(copies):
+        ascending[place + copy] = value
+    return count + copies
 
 
 @helper_kernel

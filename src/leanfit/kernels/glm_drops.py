@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 # Any values are valid here; these give strong bounds. The multiple of the move that is certain
 # to be made, a discount on the other moves, and the share of the range that they may all use.
-_OWN, _DISCOUNT, _REACH = 0.85, 0.87, 0.7
+_OWN, _DISCOUNT, _REACH = 0.6, 0.87, 0.95
+# Rows that can shift by more than this share of the largest shift pay for their excess singly.
+_ORDINARY = 0.65
 
 
 class Drops(NamedTuple):
@@ -38,11 +40,12 @@ class Drops(NamedTuple):
     coupling: Floats  # the directions' inner products under the Hessian
     multiple: Floats
     crowding: Floats  # its share of the positive couplings among the later terms
+    relief: Floats  # the sum of its negative couplings with them, as a positive number
     gain: Floats
+    bonus: Floats  # what `relief` can add to `gain`
     alone: Floats  # a lower bound on the deviance without the term
     block: Floats
-    sorted_gain: Floats
-    sorted_alone: Floats
+    ascending: Floats
     # For each row: one move, the extremes of any sum of later moves, and a reach.
     move: Floats
     highest: Floats
@@ -96,7 +99,8 @@ def couple(batch: Batch, m: int, count: int, drops: Drops) -> None:
         load = 0.0
         for h in range(count):
             load += 2 * max(drops.coupling[g, h], 0.0) / (drops.wald[g] + drops.wald[h])
-        drops.multiple[g], drops.crowding[g] = _DISCOUNT / max(load, 1.0), 0.0
+        drops.multiple[g] = _DISCOUNT / max(load, 1.0)
+        drops.crowding[g] = drops.relief[g] = 0.0
     for i in range(len(drops.move)):
         drops.highest[i] = drops.lowest[i] = 0.0
 
@@ -113,29 +117,42 @@ def admit_later(drops: Drops, g: int, count: int) -> None:
         highest[i] += part if part > 0 else 0.0
         lowest[i] += part if part < 0 else 0.0
     for h in range(g + 1, count):
-        both = 2 * multiple * drops.multiple[h] * max(drops.coupling[g, h], 0.0)
+        both = 2 * multiple * drops.multiple[h] * drops.coupling[g, h]
         share = drops.wald[g] / (drops.wald[g] + drops.wald[h])
-        drops.crowding[g] += both * share
-        drops.crowding[h] += both * (1 - share)
+        drops.crowding[g] += max(both, 0.0) * share
+        drops.crowding[h] += max(both, 0.0) * (1 - share)
+        drops.relief[g] -= min(both, 0.0)
+        drops.relief[h] -= min(both, 0.0)
 
 
 @helper_kernel
 def joint_rise(batch: Batch, m: int, g: int, count: int, slope: float, drops: Drops) -> float:
-    """A rise above the forecast minimum for dropping term g; each later term adds its `gain`."""
+    """A rise above the forecast minimum for dropping term g; each later term adds its `gain`.
+
+    A negative coupling is earned if both terms go. So it is also safe to add each dropped term's
+    `bonus`, after taking off half the sum of all bonuses.
+    """
+    weights, shift = batch.weights[m], batch.shift[m]
     move, highest, lowest, reach = drops.move, drops.highest, drops.lowest, drops.reach
     for i in range(len(move)):
         up, down = _OWN * move[i] + highest[i], -_OWN * move[i] - lowest[i]
         reach[i] = up if up > down else down
-    taken, wanted = largest(batch.weights[m], batch.shift[m]), largest(batch.weights[m], reach)
+    taken, wanted = largest(weights, shift), largest(weights, reach)
     scale = max(0.0, min(1.0, (_REACH / slope - taken) / wanted))
-    extra = inflation(slope * (taken + scale * wanted)) + ROUNDING
-    own = scale * _OWN
+    extra = inflation(_ORDINARY * slope * (taken + scale * wanted))
+    tail = 0.0
+    for i in range(len(move)):
+        t = abs(shift[i]) + scale * reach[i]
+        beyond = inflation(slope * t) - extra
+        tail += weights[i] * t * t * beyond if beyond > 0 else 0.0
+    extra, own = extra + ROUNDING, scale * _OWN
     for h in range(g + 1, count):
         multiple = scale * drops.multiple[h]
         square = multiple * (multiple * drops.wald[h] + 2 * own * drops.coupling[g, h])
         square += scale**2 * drops.crowding[h]
         drops.gain[h] = _rise(drops, h, multiple, square, extra)
-    return _rise(drops, g, own, own**2 * drops.wald[g], extra) - extra * batch.decrement[m]
+        drops.bonus[h] = (1 + extra) * scale**2 * drops.relief[h]
+    return _rise(drops, g, own, own**2 * drops.wald[g], extra) - extra * batch.decrement[m] - tail
 
 
 @helper_kernel

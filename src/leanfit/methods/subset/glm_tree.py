@@ -100,7 +100,8 @@ class TreeSearch:
         own = ceilings[np.arange(len(columns)), np.minimum(columns, self.most_columns)]
         batch.ceiling[:] = np.where(columns <= self.most_columns, own, -np.inf)
         fits = self._fit_contenders(batch, careful)
-        seconds = (steps + 1) @ fitter.seconds(batch.count) + fitter.careful_seconds * len(careful)
+        # Branching costs about two steps.
+        seconds = (steps + 2) @ fitter.seconds(batch.count) + fitter.careful_seconds * len(careful)
         models = [(members[m], fit) for m, fit in fits.items()]
         return _Opened(_take(children, slice(born)), models, float(seconds) + 2e-4)
 
