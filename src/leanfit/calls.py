@@ -10,16 +10,22 @@ from typing import Any, TypeVar
 from leanfit.core.keywords import Keywords, declared_keywords, sort_keywords
 from leanfit.core.progress import showing_progress
 from leanfit.core.runtime import using_threads
-from leanfit.data.dataset import Dataset, build_dataset
+from leanfit.data.dataset import Dataset
 from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.keywords import DataKeywords
 from leanfit.data.request import read_request
+from leanfit.data.streaming.dataset import dataset_of
+from leanfit.data.streaming.passes import reading_on
+from leanfit.data.table import Table
 from leanfit.report.rerun import call_text
+from leanfit.selection.folds import scheme_of
 from leanfit.selection.keywords import RunKeywords
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 INPUT_GROUPS = (DataKeywords, FileKeywords)
+# These would read streamed rows dozens of times.
+_RESAMPLING = ("compare", "stability")
 
 
 def takes(*groups: type[Keywords]) -> Callable[[Function], Function]:
@@ -45,8 +51,15 @@ def takes(*groups: type[Keywords]) -> Callable[[Function], Function]:
 
 @contextmanager
 def running(keywords: RunKeywords) -> Iterator[None]:
-    with using_threads(keywords.n_jobs), showing_progress(keywords.progress):
+    executor = getattr(keywords, "executor", None)
+    with using_threads(keywords.n_jobs), showing_progress(keywords.progress), reading_on(executor):
         yield
+
+
+def suited(table: Table, cv: Any, meaning: DataKeywords) -> Table:
+    """Folds that name single rows need them in memory."""
+    by_groups = isinstance(cv, str) and meaning.groups is not None
+    return table if table.in_memory or by_groups or scheme_of(cv, 0) else table.loaded
 
 
 @contextmanager
@@ -56,5 +69,13 @@ def call(
     """Check the keywords and read the input. The first group says how the call is run."""
     *own, data_keywords, file_keywords = sort_keywords(given, *groups, *INPUT_GROUPS)
     with running(own[0]):
-        dataset = build_dataset(read_request(formula, data, data_keywords, file_keywords))
+        choice, request = own[0], read_request(formula, data, data_keywords, file_keywords)
+        if not request.table.in_memory:
+            table = suited(request.table, choice.cv, data_keywords)
+            resampled = function in _RESAMPLING and choice.executor is None
+            request = replace(request, table=table.loaded if resampled else table)
+        # Summarising by folds adds little to a pass over streamed rows, and may save another.
+        may_validate = choice.cv is not None or choice.by in (None, "cv")
+        scheme = scheme_of(choice.cv, choice.seed) if may_validate else None
+        dataset = dataset_of(request, scheme=scheme)
         yield replace(dataset, call=call_text(function, formula, data, given)), own

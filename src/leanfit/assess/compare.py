@@ -14,7 +14,6 @@ from leanfit.assess.result import Assessment
 from leanfit.calls import call, takes
 from leanfit.core.arrays import Floats
 from leanfit.core.errors import LeanfitError, counted
-from leanfit.core.path import linear_predictors
 from leanfit.core.rows import Rows
 from leanfit.data.dataset import Dataset
 from leanfit.data.levels import with_unseen_levels
@@ -142,11 +141,12 @@ def _measure(selection: Selection, held_out: Rows) -> dict[str, float]:
     dataset, family = selection.study.dataset, selection.study.problem.family
     model = selection.outcome.path.take([selection.chosen])
     model = with_unseen_levels(model, dataset.layouts, dataset.problem.rows)
-    measures = {name: float(v[0]) for name, v in held_out_measures(model, held_out, family).items()}
+    moments = None if held_out.in_memory else held_out.moments
+    measured = held_out_measures(model, held_out, family, moments)
+    measures = {name: float(values[0]) for name, values in measured.items()}
     if family.least_squares:
-        block = held_out.with_columns(model.columns).block
-        errors = linear_predictors(block, model.intercept, model.coef)[0] - block.y
-        measures["bias"] = float(np.average(errors, weights=block.weights))
+        means = held_out.with_columns(model.columns).moments.mean
+        measures["bias"] = float(model.intercept[0] + model.coef[0] @ means[:-1] - means[-1])
     return measures | {"size": int(model.size[0])}
 
 

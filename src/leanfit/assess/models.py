@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from leanfit.calls import INPUT_GROUPS, running, takes
+from leanfit.calls import INPUT_GROUPS, running, suited, takes
 from leanfit.core.criteria import CRITERIA
 from leanfit.core.errors import LeanfitError, listing
 from leanfit.core.keywords import Keywords, sort_keywords
-from leanfit.data.dataset import build_dataset
 from leanfit.data.request import Request, read_request, table_for
+from leanfit.data.streaming.dataset import dataset_of
 from leanfit.fitting.scoring import Scorer
 from leanfit.methods.table import METHODS
 from leanfit.report.summary import Grid, Summary, describe_data, grid_of, sum_of_terms
@@ -40,9 +40,9 @@ def compare_and_describe(
     scoring, meaning, reading = sort_keywords(keywords, ScoreKeywords, *INPUT_GROUPS)
     formulas = _named(models)
     with running(scoring):
-        table = table_for(data, meaning, reading)
+        table = suited(table_for(data, meaning, reading), scoring.cv, meaning)
         requests = {n: read_request(text, table, meaning, reading) for n, text in formulas.items()}
-        union = build_dataset(_union(list(requests.values())))
+        union = dataset_of(_union(list(requests.values())))
         sigma2 = (
             Scorer(union.problem, scoring.sigma2).sigma2
             if union.problem.family.least_squares
@@ -52,7 +52,7 @@ def compare_and_describe(
         choice = ChoiceKeywords(**{f.name: getattr(scoring, f.name) for f in fields(scoring)})
         rows = []
         for request in requests.values():
-            study = Study(build_dataset(request, union.positions), replace(choice, cv=folds))
+            study = Study(dataset_of(request, union.positions), replace(choice, cv=folds))
             fit = Selection.of(study, METHODS["fit"], Keywords())
             row = path_table(Scorer(study.problem, sigma2, union.problem.p), fit.outcome)
             if sigma2 is None:

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
 from leanfit.assess.keywords import NamedMethodKeywords
 from leanfit.calls import call
 from leanfit.core.arrays import Ints
@@ -48,8 +46,8 @@ def call_with_method(
 
 def random_halves(dataset: Dataset, share: float, seed: Any) -> tuple[Ints, Ints]:
     """That share of the rows, and the rest. Groups stay whole, and classes stay in proportion."""
-    rest = draw_folds(1 - share, dataset, seed)[0].test
-    return np.delete(np.arange(dataset.problem.n), rest), rest
+    (fold,) = draw_folds(1 - share, dataset, seed)
+    return fold.training_rows(dataset.problem.n), fold.test
 
 
 def sharing_time(keywords: Any, runs: int) -> Keywords:
@@ -76,7 +74,8 @@ def repeat(
             report(len(results) / len(items))
             return result
 
-        if choice.executor is not None:
+        # With streamed rows, the executor has the passes over them to do.
+        if choice.executor is not None and dataset.problem.rows.in_memory:
             batches = [items[k::_MOST_BATCHES] for k in range(min(_MOST_BATCHES, len(items)))]
             done = choice.executor.map(partial(_run_batch, bound), batches)
             noted = [[note(result) for result in batch] for batch in done]

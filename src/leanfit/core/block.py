@@ -7,6 +7,9 @@ import numpy as np
 
 from leanfit.core.arrays import Floats, Ints
 
+# A column whose values differ by no more than this share of their size differs only by rounding.
+_CONSTANT = 1e-15
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -58,6 +61,23 @@ def take_rows(x: Any, rows: Ints | slice) -> Any:
         # Going down each column in turn reads memory in order.
         return x.T.take(rows, axis=1).T
     return x[rows]
+
+
+def column_ranges(x: Any) -> tuple[Floats, Floats]:
+    """Low and high values of each column: the lowest and highest, if it may be constant."""
+    if not isinstance(x, np.ndarray):
+        return x.min(axis=0).toarray().ravel(), x.max(axis=0).toarray().ravel()
+    sample = x[:: max(1, len(x) // 8)]
+    low, high = sample.min(axis=0), sample.max(axis=0)
+    suspects = np.flatnonzero(is_constant(low, high))
+    for some in np.array_split(suspects, 1 + len(suspects) * len(x) // (1 << 22)):
+        columns = x[:, some]
+        low[some], high[some] = columns.min(axis=0), columns.max(axis=0)
+    return low, high
+
+
+def is_constant(low: Any, high: Any) -> Any:
+    return high - low <= _CONSTANT * np.abs(high)
 
 
 def checksums(x: Any) -> Floats:

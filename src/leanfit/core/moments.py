@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from leanfit.core.arrays import Floats
+from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
 
 # Subtracting rows may shrink a sum of squares to this share before too many digits are lost.
@@ -55,6 +55,10 @@ class Moments:
             gram += part.gram
         return Moments(weight, mean, gram)
 
+    def with_columns(self, columns: Ints) -> "Moments":
+        kept = np.append(columns, len(self.mean) - 1)
+        return Moments(self.weight, self.mean[kept], self.gram[np.ix_(kept, kept)])
+
     def without(self, part: "Moments") -> "Moments | None":
         """The summary of the other rows, or None where subtraction would be inaccurate."""
         weight = self.weight - part.weight
@@ -98,6 +102,10 @@ class Factor:
             return parts[0]
         weight, mean, between = _pool(parts)
         return Factor(weight, mean, _shortened(np.vstack([*(p.root for p in parts), between])))
+
+    def with_columns(self, columns: Ints) -> "Factor":
+        kept = np.append(columns, len(self.mean) - 1)
+        return Factor(self.weight, self.mean[kept], _shortened(self.root[:, kept]))
 
 
 def triangular(matrix: Floats) -> Floats:

@@ -8,6 +8,8 @@ import numpy as np
 
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
+from leanfit.core.dealing import Hand
+from leanfit.core.family import Family
 from leanfit.core.lazy import is_computed, lazy
 from leanfit.core.moments import Factor, Moments
 from leanfit.core.runtime import THREAD_WORTHY, map_threads, slices
@@ -37,6 +39,18 @@ class Rows(ABC):
     def masked(self) -> Block:
         """Like `block` but never a copy: it may hold further rows, which have weight 0."""
         return self.block
+
+    def take(self, rows: Ints | Hand) -> "Rows":
+        """Some of the rows: by their positions if they are `in_memory`, and else by a hand."""
+        assert not isinstance(rows, Hand)
+        return MemoryRows(self.block.take(rows))
+
+    def located(self, positions: Ints) -> Ints | Hand:
+        """What `take` needs to give the rows at these positions."""
+        return positions
+
+    def likelihood_constant(self, family: Family) -> float:
+        return sum(self.response.map(family.likelihood_constant))
 
     def map(self, function: Callable[[Block], Result]) -> Iterable[Result]:
         """One pass: `function` of each piece of the rows, in order."""

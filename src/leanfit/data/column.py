@@ -32,6 +32,14 @@ class Levels(NamedTuple):
 Column: TypeAlias = Floats | Levels
 
 
+class Inventory(NamedTuple):
+    """The levels that occur in a column, or a large sample of them, and the rows that hold one."""
+
+    labels: tuple[str, ...]
+    filled: int
+    all_differ: bool
+
+
 def label_of(value: Any) -> str:
     """A level's name. 4 and 4.0 are one level, as files and tables differ in which they hold."""
     if isinstance(value, float | np.floating) and float(value).is_integer():

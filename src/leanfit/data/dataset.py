@@ -2,30 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from leanfit.core.arrays import Bools, Floats, Ints
-from leanfit.core.block import Block, checksums
+from leanfit.core.arrays import Floats, Ints
+from leanfit.core.block import Block, checksums, column_ranges, is_constant
+from leanfit.core.dealing import Hand
 from leanfit.core.errors import LeanfitError, counted, listing
 from leanfit.core.lazy import lazy
 from leanfit.core.problem import Problem
-from leanfit.core.rows import MemoryRows
+from leanfit.core.rows import MemoryRows, Rows
 from leanfit.core.terms import Terms, term_key
 from leanfit.data.column import as_levels, as_numbers
 from leanfit.data.encoder import Encoder, code_terms
 from leanfit.data.expression import Expression
 from leanfit.data.formula import Formula
 from leanfit.data.levels import FactorLayout, factor_layouts
-from leanfit.data.missing import settle_rows
+from leanfit.data.missing import RowRule
 from leanfit.data.request import Request
 from leanfit.data.response import Response, learn_response, single_column
 from leanfit.data.table import Table
 from leanfit.data.variable import Categorical, learn_variable
-
-# A column whose values differ by no more than this share of their size differs only by rounding.
-_CONSTANT = 1e-15
 
 
 class Roles(NamedTuple):
@@ -44,9 +42,11 @@ class Dataset:
     problem: Problem
     encoder: Encoder
     roles: Roles
-    # Where the problem's rows stand among the `input_count` that the user gave.
-    positions: Ints
+    # Where the problem's rows stand among the `input_count` that the user gave. Streamed rows are
+    # known by the rule that picks them.
+    positions: Ints | RowRule
     input_count: int
+    # The code of each row's group; for streamed rows, just each code once.
     groups: Ints | None = None
     notes: tuple[str, ...] = ()
     # Of a design that shares memory with the user's data.
@@ -58,15 +58,13 @@ class Dataset:
     def layouts(self) -> list[FactorLayout]:
         return factor_layouts(self.encoder)
 
-    def take(self, rows: Ints) -> "Dataset":
+    def take(self, rows: Ints | Hand) -> "Dataset":
         """Some rows as if they were all, with the design of all."""
-        return replace(
-            self,
-            problem=self.problem.on(MemoryRows(self.problem.rows.block.take(rows))),
-            positions=self.positions[rows],
-            groups=None if self.groups is None else self.groups[rows],
-            checksums=None,
-        )
+        some = replace(self, problem=self.problem.on(self.problem.rows.take(rows)), checksums=None)
+        if isinstance(self.positions, RowRule) or isinstance(rows, Hand):
+            return some
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(some, positions=self.positions[rows], groups=groups)
 
     def check_unchanged(self) -> None:
         """Called before going back to the rows after the call that fitted them has returned."""
@@ -88,36 +86,78 @@ def predictor_columns(formula: Formula) -> list[str]:
     return names if simple else list(dict.fromkeys(names))
 
 
+def row_rule(request: Request) -> RowRule:
+    formula = request.formula
+    roles = (request.weights, request.groups, *formula.offsets)
+    return RowRule(
+        formula.response.columns,
+        request.weights,
+        predictor_columns(formula),
+        request.keywords.missing == "fill",
+        [name for role in roles if role for name in role.columns],
+    )
+
+
 def build_dataset(request: Request, rows: Ints | None = None) -> Dataset:
-    """`rows` are the positions to use, where they have already been settled."""
+    """Of a table in memory. `rows` are the positions to use, where they are already settled."""
     formula, keywords = request.formula, request.keywords
-    notes = list(request.table.notes)
+    notes = []
     if rows is None:
-        rows, row_notes = settle_rows(request, predictor_columns(formula))
-        notes += row_notes
+        rows, tally = row_rule(request).apply(request.table)
+        notes = tally.notes(request)
     table = request.table.take(rows)
     response = learn_response(formula.response, table, keywords.family, keywords.event)
     y, offset = response.values(table), offset_values(formula.offsets, table)
-    _check_varies(response, y, offset)
+    check_varies(response, y, len(y), offset is not None)
     weights = None if request.weights is None else role_values(request.weights, table)
-    candidates = _learn_encoder(formula, table, weights, keywords.missing == "fill")
-    encoder, x = _without_constants(candidates, candidates.encode(table), formula.intercept)
-    constants = [] if encoder is candidates else _absent(candidates.names, encoder.names)
-    notes += _column_notes(request, encoder, constants)
-    terms = _with_kept(encoder.structure(), keywords.keep, constants)
-    rows_in_memory = MemoryRows(Block(x, y, weights, offset))
+    variables = {
+        name: learn_variable(formula.expression(name), table, weights, keywords.missing == "fill")
+        for name in learnt_variables(request)
+    }
+    encoder = code_terms(formula.terms, variables, formula.intercept)
+    x = encoder.encode(table)
     groups = as_levels(single_column(request.groups, table, {})).codes if request.groups else None
-    copied = encoder.coded or constants or table.rows is not None
+    held = MemoryRows(Block(x, y, weights, offset))
+    dataset = assembled(request, held, response, encoder, column_ranges(x), rows, groups, notes)
+    if encoder.coded or dataset.encoder is not encoder or table.rows is not None:
+        return dataset  # whose design is a copy
+    return replace(dataset, checksums=table.checksums(encoder.names))
+
+
+def assembled(
+    request: Request,
+    rows: Rows,
+    response: Response,
+    candidates: Encoder,
+    ranges: Sequence[Floats],
+    positions: Ints | RowRule,
+    groups: Ints | None,
+    row_notes: Sequence[str],
+) -> Dataset:
+    """Drop the terms that have no column which varies. `ranges` are the columns' low and high."""
+    intercept, encoder, constants = request.formula.intercept, candidates, []
+    owner = np.repeat(np.arange(len(candidates.terms)), np.diff(candidates.starts))
+    varies = np.zeros(len(candidates.terms), dtype=bool)
+    # Without an intercept, only a column of zeros is of no use.
+    varies[owner[~(is_constant(*ranges) & (intercept | (ranges[1] == 0)))]] = True
+    if not varies.all():
+        encoder, rows = candidates.subset(varies), rows.with_columns(np.flatnonzero(varies[owner]))
+        constants = _absent(candidates.names, encoder.names)
+    terms = _with_kept(encoder.structure(), request.keywords.keep, constants)
     return Dataset(
-        Problem(rows_in_memory, terms, response.family, formula.intercept),
+        Problem(rows, terms, response.family, intercept),
         encoder,
-        Roles(response, formula.offsets, request.weights, table.names, table.positional),
-        rows,
+        roles_of(request, response),
+        positions,
         request.table.count,
         groups,
-        tuple(notes),
-        None if copied else table.checksums(encoder.names),
+        (*request.table.notes, *row_notes, *_column_notes(request, encoder, constants)),
     )
+
+
+def roles_of(request: Request, response: Response) -> Roles:
+    table = request.table
+    return Roles(response, request.formula.offsets, request.weights, table.names, table.positional)
 
 
 def role_values(expression: Expression, table: Table) -> Floats:
@@ -130,53 +170,24 @@ def offset_values(offsets: Sequence[Expression], table: Table) -> Floats | None:
     return np.sum([role_values(offset, table) for offset in offsets], axis=0) if offsets else None
 
 
-def _check_varies(response: Response, y: Floats, offset: Floats | None) -> None:
-    if len(y) < 2:
+def check_varies(response: Response, y: Floats, count: int, has_offset: bool) -> None:
+    """`y` holds at least the lowest and the highest response of the `count` rows."""
+    if count < 2:
         raise LeanfitError("Only one row is left, and a model needs at least two.")
-    if _is_constant(y.min(), y.max()) and (offset is None or y[0] in response.family.bounds):
+    if is_constant(y.min(), y.max()) and (not has_offset or y[0] in response.family.bounds):
         raise LeanfitError(
             f"The response {response.name!r} is constant ({y[0]:g} in every row used), "
             "so there is nothing to predict."
         )
 
 
-def _learn_encoder(formula: Formula, table: Table, weights: Floats | None, fill: bool) -> Encoder:
-    special = table.special | formula.expressions.keys()
+def learnt_variables(request: Request) -> list[str]:
+    """The variables that are more than plain columns."""
+    formula, fill = request.formula, request.keywords.missing == "fill"
+    special = request.table.special | formula.expressions.keys()
     special.update(name for term in formula.terms if len(term) > 1 for name in term)
     used = (name for term in formula.terms for name in term) if special or fill else ()
-    variables = {
-        name: learn_variable(formula.expression(name), table, weights, fill)
-        for name in dict.fromkeys(name for name in used if fill or name in special)
-    }
-    return code_terms(formula.terms, variables, formula.intercept)
-
-
-def _without_constants(encoder: Encoder, x: Any, intercept: bool) -> tuple[Encoder, Any]:
-    """Drop the terms that have no column which varies."""
-    owner = np.repeat(np.arange(len(encoder.terms)), np.diff(encoder.starts))
-    varies = np.zeros(len(encoder.terms), dtype=bool)
-    varies[owner[~_constant_columns(x, intercept)]] = True
-    if varies.all():
-        return encoder, x
-    return encoder.subset(varies), x[:, np.flatnonzero(varies[owner])]
-
-
-def _constant_columns(x: Any, intercept: bool) -> Bools:
-    """Without an intercept, only a column of zeros is of no use."""
-    if isinstance(x, np.ndarray):
-        sample = x[:: max(1, len(x) // 8)]
-        low, high = sample.min(axis=0), sample.max(axis=0)
-        suspects = np.flatnonzero(_is_constant(low, high))
-        for some in np.array_split(suspects, 1 + len(suspects) * len(x) // (1 << 22)):
-            columns = x[:, some]
-            low[some], high[some] = columns.min(axis=0), columns.max(axis=0)
-    else:
-        low, high = x.min(axis=0).toarray().ravel(), x.max(axis=0).toarray().ravel()
-    return _is_constant(low, high) & (intercept | (high == 0))
-
-
-def _is_constant(low: Any, high: Any) -> Any:
-    return high - low <= _CONSTANT * np.abs(high)
+    return list(dict.fromkeys(name for name in used if fill or name in special))
 
 
 def _absent(names: Sequence[str], remaining: Sequence[str]) -> list[str]:

@@ -10,12 +10,14 @@ import pandas as pd
 
 from leanfit.core.errors import LeanfitError, unknown
 from leanfit.core.terms import term_key
-from leanfit.data.column import Column, Levels, column_of, is_missing, is_number
+from leanfit.data.column import Column, Inventory, Levels, column_of, is_number
 from leanfit.data.expression import Expression
 from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.formula import Formula, checked_expression, parse_formula
 from leanfit.data.keywords import DataKeywords
-from leanfit.data.table import FrameTable, Table, as_table
+from leanfit.data.streaming.opening import open_table
+from leanfit.data.streaming.table import needs_memory
+from leanfit.data.table import FrameTable, Table
 
 # Text with more distinct values than this is checked for being dates, or numbers with a slip.
 _MANY_LEVELS = 20
@@ -37,7 +39,7 @@ class Request:
 
 def table_for(data: Any, keywords: DataKeywords, file_keywords: FileKeywords) -> Table:
     group_column = [keywords.groups] if isinstance(keywords.groups, str) else []
-    return as_table(data, file_keywords, [*keywords.categorical, *group_column])
+    return open_table(data, file_keywords, [*keywords.categorical, *group_column])
 
 
 def read_request(
@@ -46,6 +48,9 @@ def read_request(
     """Understand `(formula, data)` or `(X, y)`, where y may also name a column of X."""
     by_formula = isinstance(first, str)
     table = table_for(second if by_formula else first, keywords, file_keywords)
+    beside = (None if by_formula else second, keywords.weights, keywords.offset, keywords.groups)
+    if not table.in_memory and not all(value is None or np.isscalar(value) for value in beside):
+        table = table.loaded
     if table.count == 0:
         raise LeanfitError("The data have no rows.")
     for name in keywords.categorical:
@@ -90,6 +95,8 @@ def given_column(value: Any, role: str, table: Table) -> Expression | None:
 
 
 def row_values(value: Any, role: str, table: Table) -> Column:
+    if not table.in_memory:
+        raise needs_memory(f"Giving {role} as values, and not as the name of a column,")
     if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
         value = value.iloc[:, 0]
     if isinstance(value, pd.Series):
@@ -152,27 +159,25 @@ def _unsuitable_columns(table: Table, spoken_for: Collection[str]) -> dict[str, 
     declared = {*spoken_for, *table.categorical}
     reasons = {name: why for name, why in table.left_out.items() if name not in declared}
     for name in sorted(table.special - declared - reasons.keys(), key=table.position.__getitem__):
-        column = table.column(name)
-        if isinstance(column, Levels) and (reason := _why_not_a_factor(name, column, table)):
+        if (found := table.inventory(name)) and (reason := _why_not_a_factor(name, found, table)):
             reasons[name] = reason
     return reasons
 
 
-def _why_not_a_factor(name: str, column: Levels, table: Table) -> str | None:
-    labels = column.present()
+def _why_not_a_factor(name: str, found: Inventory, table: Table) -> str | None:
+    labels = found.labels
     if len(labels) > _MANY_LEVELS:
         sample = labels[:: len(labels) // _MANY_LEVELS]
         if all(_DATE.fullmatch(label) for label in sample):
             return "dates as text"
         words = [k for k in labels if not is_number(k)] if any(map(is_number, sample)) else []
         if 0 < len(words) <= len(labels) // 10:
-            row = int(np.argmax(column.codes == column.labels.index(words[0])))
+            cell = table.describe_label(name, words[0])
             raise LeanfitError(
-                f"Column {name!r} holds numbers, but {table.describe_row(row)} is {words[0]!r}. "
+                f"Column {name!r} holds numbers, but {cell} is {words[0]!r}. "
                 "Correct that cell, exclude the column, or list it in categorical."
             )
-    filled = table.count - int(is_missing(column).sum())
-    return "row labels" if len(labels) == filled > max(2, table.count // 2) else None
+    return "row labels" if found.all_differ and found.filled > max(2, table.count // 2) else None
 
 
 def _without(formula: Formula, exclude: Collection[str], table: Table) -> Formula:

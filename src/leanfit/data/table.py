@@ -16,7 +16,17 @@ from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import checksums, take_rows
 from leanfit.core.errors import LeanfitError, listing, unknown
 from leanfit.core.lazy import lazy
-from leanfit.data.column import Column, as_levels, as_numbers, column_of, holds_dates, take
+from leanfit.data.column import (
+    Column,
+    Inventory,
+    Levels,
+    as_levels,
+    as_numbers,
+    column_of,
+    holds_dates,
+    is_missing,
+    take,
+)
 from leanfit.data.files.keywords import FileKeywords
 
 
@@ -25,6 +35,9 @@ class Table(ABC):
 
     # Whether the user gave no names, so that columns are known by position.
     positional = False
+    in_memory = True
+    # Of a block of a streamed table, how many rows come before it.
+    rows_before = 0
 
     def __init__(self, names: Sequence[str], count: int) -> None:
         self.names = names
@@ -67,14 +80,31 @@ class Table(ABC):
         """Hold values given beside the table, such as the response, as a hidden column."""
         self._converted[name] = column
 
+    @property
+    def loaded(self) -> "Table":
+        """The table in memory, if it may be held there."""
+        return self
+
     def column(self, name: str) -> Column:
+        column = self.whole_column(name)
+        return column if self.rows is None else take(column, self.rows)
+
+    def whole_column(self, name: str) -> Any:
+        """Over all of the table's rows."""
         if name not in self._converted:
             if name in self.faults:
                 raise LeanfitError(self.faults[name])
             column = self._convert(self._locate(name))
             self._converted[name] = as_levels(column) if name in self.categorical else column
-        column = self._converted[name]
-        return column if self.rows is None else take(column, self.rows)
+        return self._converted[name]
+
+    def inventory(self, name: str) -> Inventory | None:
+        """None unless the column holds levels."""
+        column = self.column(name)
+        if not isinstance(column, Levels):
+            return None
+        labels, filled = column.present(), self.count - int(is_missing(column).sum())
+        return Inventory(labels, filled, len(labels) == filled)
 
     def numbers(self, names: Sequence[str]) -> Any:
         """These columns as one matrix, which is the user's own where that is possible."""
@@ -90,8 +120,10 @@ class Table(ABC):
         return self._checksums[key]
 
     def take(self, rows: Ints) -> Self:
-        if len(rows) == self.count:
-            return self
+        """These rows, which are in order."""
+        return self if len(rows) == self.count else self.picked(rows)
+
+    def picked(self, rows: Ints) -> Self:
         narrowed = copy.copy(self)
         narrowed.rows, narrowed.count = rows if self.rows is None else self.rows[rows], len(rows)
         return narrowed
@@ -105,7 +137,16 @@ class Table(ABC):
         return twin
 
     def describe_row(self, row: int) -> str:
-        return f"row {1 + (row if self.rows is None else self.rows[row]):,} (counting from 1)"
+        return f"row {1 + self.places(row):,} (counting from 1)"
+
+    def places(self, rows: Any) -> Any:
+        """Where these rows stand among all that the user gave."""
+        return self.rows_before + (rows if self.rows is None else self.rows[rows])
+
+    def describe_label(self, name: str, label: str) -> str:
+        """Where this level first stands."""
+        column = as_levels(self.column(name))
+        return self.describe_row(int(np.argmax(column.codes == column.labels.index(label))))
 
     def _all_rows(self, names: Sequence[str]) -> Any:
         return self._numbers(None if names == self.names else list(map(self._locate, names)))

@@ -85,10 +85,7 @@ def learn_variable(
         found = _with_missing_level(value) if fill else value
         levels = found.present()
         if len(levels) > MAX_LEVELS:
-            raise LeanfitError(
-                f"{expression.name!r} has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
-                "Exclude it, or merge its rare levels."
-            )
+            raise too_many_levels(expression.name, f"{len(levels):,}")
         totals = np.bincount(found.coded_as(levels, -1), weights)
         return Categorical(expression, state, levels, tuple((totals / totals.sum()).tolist()), fill)
     numeric = Numeric(expression, state, value.suffixes if isinstance(value, Basis) else ("",))
@@ -100,6 +97,13 @@ def learn_variable(
     if present.any():
         means = np.average(values[present], 0, None if weights is None else weights[present])
     return replace(numeric, fill=tuple(means.tolist()), indicator=not present.all())
+
+
+def too_many_levels(name: str, count: str) -> LeanfitError:
+    return LeanfitError(
+        f"{name!r} has {count} levels, and the limit is {MAX_LEVELS:,}. "
+        "Exclude it, or merge its rare levels."
+    )
 
 
 def _matrix(value: Column | Basis, name: str) -> Floats:

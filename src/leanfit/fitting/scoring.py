@@ -53,7 +53,7 @@ class Scorer:
 
     @lazy
     def _likelihood_constant(self) -> float:
-        return sum(self.problem.rows.response.map(self.problem.family.likelihood_constant))
+        return self.problem.rows.likelihood_constant(self.problem.family)
 
     def available(self) -> list[str]:
         """The criteria that a table of this problem's models shows."""

@@ -1,6 +1,7 @@
 """From the many forms of `cv` to one list of folds, drawn once."""
 
 from collections.abc import Iterator
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -8,8 +9,21 @@ import numpy as np
 import pandas as pd
 
 from leanfit.core.arrays import Floats, Ints
+from leanfit.core.block import Block
+from leanfit.core.dealing import (
+    STRATA,
+    Deal,
+    GroupDeal,
+    Hand,
+    RowDeal,
+    Scheme,
+    by_label,
+    strata_of,
+)
 from leanfit.core.errors import LeanfitError
 from leanfit.data.dataset import Dataset
+from leanfit.data.streaming.rows import StreamedRows
+from leanfit.data.streaming.table import needs_memory
 from leanfit.selection.keywords import DEFAULT_FOLDS
 
 _FORMS = (
@@ -19,14 +33,27 @@ _FORMS = (
 
 
 class Fold(NamedTuple):
-    """Positions among the problem's rows. `train` is None where it is all the other rows."""
+    """Positions among the problem's rows. `train` is None where it is all the other rows.
+
+    For streamed rows, `test` is a Hand.
+    """
 
     name: str
-    test: Ints
+    test: Any
     train: Ints | None = None
 
-    def training_rows(self, count: int) -> Ints:
+    def training_rows(self, count: int) -> Any:
+        if isinstance(self.test, Hand):
+            return self.test.rest
         return np.delete(np.arange(count), self.test) if self.train is None else self.train
+
+
+def scheme_of(cv: Any, seed: Any, default: int = DEFAULT_FOLDS) -> Scheme | None:
+    """None unless `cv` asks for folds that are dealt at random."""
+    seeds = seed if isinstance(seed, tuple) else (seed,)
+    if cv is None or (isinstance(cv, Integral) and not isinstance(cv, bool) and int(cv) > 1):
+        return Scheme(int(cv or default), seeds)
+    return Scheme(float(cv), seeds) if isinstance(cv, Real) and 0 < float(cv) < 1 else None
 
 
 def draw_folds(cv: Any, dataset: Dataset, seed: Any, default: int = DEFAULT_FOLDS) -> list[Fold]:
@@ -34,7 +61,12 @@ def draw_folds(cv: Any, dataset: Dataset, seed: Any, default: int = DEFAULT_FOLD
     if isinstance(cv, list) and cv and isinstance(cv[0], Fold):
         return cv
     if isinstance(cv, str | Real) or cv is None:
-        folds = _own_folds(cv, dataset, np.random.default_rng(seed), default)
+        folds = _own_folds(cv, dataset, scheme_of(cv, seed, default))
+    elif not dataset.problem.rows.in_memory:
+        raise needs_memory(
+            "For folds of your own, name a column of fold labels as groups, with cv='loo'. "
+            "Giving cv as labels, positions or a splitter"
+        )
     elif hasattr(cv, "split"):
         folds = _listed_folds(_run_splitter(cv, dataset), dataset.problem.n)
     else:
@@ -45,30 +77,50 @@ def draw_folds(cv: Any, dataset: Dataset, seed: Any, default: int = DEFAULT_FOLD
     return folds
 
 
-def _own_folds(cv: Any, dataset: Dataset, rng: np.random.Generator, default: int) -> list[Fold]:
-    units = np.arange(dataset.problem.n) if dataset.groups is None else _compact(dataset.groups)
-    count, noun = int(units.max()) + 1, "rows" if dataset.groups is None else "groups"
+def _own_folds(cv: Any, dataset: Dataset, scheme: Scheme | None) -> list[Fold]:
+    if scheme is None and cv != "loo" and (isinstance(cv, bool) or not isinstance(cv, Integral)):
+        raise LeanfitError(f"cv must be {_FORMS}, not {cv!r}.")
+    problem, totals = dataset.problem, _group_totals(dataset)
+    count, noun = (problem.n, "rows") if totals is None else (np.count_nonzero(totals[0]), "groups")
     if count < 2:
         raise LeanfitError("Cross-validation needs at least two groups, and there is one.")
-    if cv == "loo":
-        return _labelled_folds(units)
-    if isinstance(cv, str | bool) or not (cv is None or isinstance(cv, Integral) or 0 < cv < 1):
-        raise LeanfitError(f"cv must be {_FORMS}, not {cv!r}.")
-    # Dealing units out in this order keeps the share of events level across folds.
-    order = rng.permutation(count)
-    if dataset.problem.family.classifies:
-        rates = np.bincount(units, _response(dataset)) / np.bincount(units)
-        order = order[np.argsort(rates[order], kind="stable")]
-    labels = np.zeros(count, dtype=np.int64)
-    if cv is None or isinstance(cv, Integral):
-        wanted = min(default, count) if cv is None else int(cv)
-        if not 2 <= wanted <= count:
-            raise LeanfitError(f"cv={cv} must be between 2 and the number of {noun}, {count:,}.")
-        labels[order] = np.arange(count) % wanted
-        return _labelled_folds(labels[units])
-    held = min(max(round(cv * count), 1), count - 1)
-    labels[order[((np.arange(held) + 0.5) * count / held).astype(int)]] = 1
-    return [Fold("the hold-out", np.flatnonzero(labels[units]))]
+    if isinstance(cv, Integral) and not 2 <= int(cv) <= count:
+        raise LeanfitError(f"cv={cv} must be between 2 and the number of {noun}, {count:,}.")
+    if scheme is not None and scheme.cv > count:
+        scheme = scheme._replace(cv=int(count))
+    if totals is not None:
+        events = totals[1] if problem.family.classifies else None
+        deal: Deal = GroupDeal.of(scheme, totals[0].astype(np.int64), events)
+    elif scheme is not None:
+        deal = RowDeal.of(scheme, _counts(dataset))
+    elif problem.rows.in_memory:
+        return _labelled_folds(np.arange(count))
+    else:
+        raise needs_memory("For least squares, by='press' leaves each row out. But cv='loo'")
+    if problem.rows.in_memory:
+        folds = _labelled_folds(deal.dealer(0)(_response(dataset), dataset.groups))
+    else:
+        folds = [Fold(f"fold {k + 1}", Hand(deal, k)) for k in range(len(deal.sizes))]
+    return [Fold("the hold-out", folds[1].test)] if scheme and scheme.cv < 1 else folds
+
+
+def _group_totals(dataset: Dataset) -> Floats | None:
+    """By group, the number of rows and the sum of the responses."""
+    if dataset.groups is None:
+        return None
+    if isinstance(rows := dataset.problem.rows, StreamedRows):
+        return rows.stream.group_totals()
+    return np.array([np.bincount(dataset.groups), np.bincount(dataset.groups, _response(dataset))])
+
+
+def _counts(dataset: Dataset) -> Ints:
+    """Of rows, by part and stratum. Dealing by strata keeps the share of events level."""
+    rows, stratified = dataset.problem.rows, dataset.problem.family.classifies
+    if isinstance(rows, StreamedRows):
+        return rows.stream.counts(stratified)
+    if stratified:
+        return np.bincount(strata_of(_response(dataset)), minlength=STRATA)[None]
+    return np.array([[rows.count]])
 
 
 def _given_folds(cv: Any, dataset: Dataset) -> list[Fold]:
@@ -83,7 +135,7 @@ def _given_folds(cv: Any, dataset: Dataset) -> list[Fold]:
     given = np.asarray(cv)
     if len(given) != dataset.input_count:
         raise LeanfitError(f"cv has {len(given):,} fold labels for {dataset.input_count:,} rows.")
-    labels, names = pd.factorize(given[dataset.positions], sort=True)
+    labels, names = pd.factorize(given[_positions(dataset)], sort=True)
     if labels.min() < 0:
         raise LeanfitError("cv lacks the fold label of some rows.")
     if dataset.groups is not None:
@@ -106,7 +158,7 @@ def _run_splitter(splitter: Any, dataset: Dataset) -> list[tuple[Ints, Ints]]:
 def _among_used(pairs: Any, dataset: Dataset) -> Iterator[tuple[Ints, Ints]]:
     """Translate positions among the input's rows, passing over the rows that are not used."""
     used = np.full(dataset.input_count, -1)
-    used[dataset.positions] = np.arange(dataset.problem.n)
+    used[_positions(dataset)] = np.arange(dataset.problem.n)
     for number, pair in enumerate(pairs, 1):
         try:
             train, test = (used[np.asarray(rows) if len(rows) else []] for rows in pair)
@@ -133,8 +185,8 @@ def _listed_folds(pairs: Any, n: int) -> list[Fold]:
 
 
 def _labelled_folds(labels: Ints, names: Any = None) -> list[Fold]:
-    small = labels.astype(np.min_scalar_type(labels.max()))  # which NumPy sorts by radix
-    tests = np.split(np.argsort(small, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    order, cuts = by_label(labels, int(labels.max()) + 1)
+    tests = [order[cut] for cut in cuts]
     names = range(1, len(tests) + 1) if names is None else names
     return [Fold(f"fold {name}", test) for name, test in zip(names, tests, strict=True)]
 
@@ -142,16 +194,12 @@ def _labelled_folds(labels: Ints, names: Any = None) -> list[Fold]:
 def _check(folds: list[Fold], dataset: Dataset) -> None:
     """A response at one end of its range throughout a training set has no finite fit."""
     problem, response = dataset.problem, dataset.roles.response
-    ends = [end for end in problem.family.bounds if np.isfinite(end)]
-    inside = [np.not_equal(_response(dataset), end) for end in ends]
-    totals = [int(rows.sum()) for rows in inside]
     for fold in folds:
         if (problem.n - len(fold.test) if fold.train is None else len(fold.train)) == 0:
             raise LeanfitError(f"cv leaves no training rows for {fold.name}.")
-        for end, rows, total in zip(ends, inside, totals, strict=True):
-            if not (
-                total - rows[fold.test].sum() if fold.train is None else rows[fold.train].sum()
-            ):
+    for end in filter(np.isfinite, problem.family.bounds):
+        for fold, count in zip(folds, _training_rows_off(end, folds, dataset), strict=True):
+            if not count:
                 only = repr(response.classes[int(end)]) if response.classes else f"{end:g}"
                 raise LeanfitError(
                     f"In the training rows of {fold.name}, {response.name} is always {only}. "
@@ -159,9 +207,25 @@ def _check(folds: list[Fold], dataset: Dataset) -> None:
                 )
 
 
+def _training_rows_off(end: float, folds: list[Fold], dataset: Dataset) -> list[int]:
+    """For each fold, how many training rows have a response other than `end`."""
+    if isinstance(rows := dataset.problem.rows, StreamedRows):
+        deal, count = folds[0].test.deal, partial(_count_off, end)
+        found = rows.stream.by_label(rows.columns[:0], deal, count, sum)
+        return [sum(found.values()) - found[fold.test.label] for fold in folds]
+    off = _response(dataset) != end
+    total = off.sum()
+    return [total - off[f.test].sum() if f.train is None else off[f.train].sum() for f in folds]
+
+
+def _count_off(end: float, block: Block) -> int:
+    return int(np.count_nonzero(block.y != end))
+
+
+def _positions(dataset: Dataset) -> Ints:
+    assert isinstance(dataset.positions, np.ndarray)
+    return dataset.positions
+
+
 def _response(dataset: Dataset) -> Floats:
     return dataset.problem.rows.response.block.y
-
-
-def _compact(codes: Ints) -> Ints:
-    return np.unique(codes, return_inverse=True)[1]

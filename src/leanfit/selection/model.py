@@ -2,7 +2,11 @@
 
 import os
 import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +21,9 @@ from leanfit.data.encoder import Encoder
 from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.missing import missing_cells
 from leanfit.data.request import given_column, row_values
-from leanfit.data.table import Table, as_table
+from leanfit.data.streaming.opening import open_table
+from leanfit.data.streaming.table import StreamedTable, needs_memory
+from leanfit.data.table import Table
 from leanfit.data.variable import Categorical, Unseen
 from leanfit.selection.held_out import prediction_measures
 
@@ -68,8 +74,18 @@ class Model:
 
         A column that weighted the training rows weights these too, if they have it.
         """
-        response, table = self.roles.response, self.table(data, file_keywords)
-        eta = self.linear_predictor(table, offset, unseen)
+        table, given = self.table(data, file_keywords), (y, weights, offset)
+        scored = self._by_blocks(partial(self._scored, *given), table, unseen, *given)
+        eta, actual, shares = scored.T
+        complete = ~np.isnan(eta + actual) & (shares > 0)
+        if not complete.any():
+            raise LeanfitError("None of the rows to score is complete.")
+        return self._scores(Block(None, actual[complete], shares[complete]), eta[complete])
+
+    def _scored(self, y: Any, weights: Any, offset: Any, table: Table, found: Unseen) -> Floats:
+        """Each row's linear predictor, response and weight."""
+        response = self.roles.response
+        eta = self._linear(self.intercept or 0.0, self.slopes, offset, table, found)
         if y is not None:
             actual = response.given_values(row_values(y, "y", table), table)
         elif all(name in table for name in response.expression.columns):
@@ -79,10 +95,7 @@ class Model:
         weighting = given_column(weights, "weights", table) or self.roles.weights
         given = weighting is not None and all(name in table for name in weighting.columns)
         shares = role_values(weighting, table) if weighting and given else np.ones(table.count)
-        complete = ~np.isnan(eta + actual) & (shares > 0)
-        if not complete.any():
-            raise LeanfitError("None of the rows to score is complete.")
-        return self._scores(Block(None, actual[complete], shares[complete]), eta[complete])
+        return np.array([eta, actual, shares]).T
 
     def _scores(self, block: Block, eta: Floats) -> pd.Series:
         family = self.roles.response.family
@@ -108,7 +121,7 @@ class Model:
         ]
         as_text = [expression.name for expression in factors if expression.source is None]
         (reading,) = sort_keywords(file_keywords, FileKeywords)
-        table = as_table(new, reading, as_text if isinstance(new, str | os.PathLike) else ())
+        table = open_table(new, reading, as_text if isinstance(new, str | os.PathLike) else ())
         names = self.roles.input_names
         lacking = [name for name in self.encoder.needed_columns if name not in table.position]
         if table.positional or (self.roles.positional and lacking):
@@ -117,17 +130,37 @@ class Model:
                     f"Columns without names are matched by position, so {len(names):,} are needed "
                     f"({listing(names, 4)}), but there are {len(table.names):,}."
                 )
-            return table.renamed(names)
+            if not table.loaded.in_memory:
+                raise needs_memory("Matching columns by position")
+            return table.loaded.renamed(names)
         if lacking:
             raise LeanfitError(f"The new rows lack {listing(lacking)}, which the model needs.")
         return table
 
     def design(self, table: Table, unseen: str = "warn") -> Any:
+        return self._by_blocks(self._design, table, unseen)
+
+    def _design(self, table: Table, found: Unseen) -> Any:
+        missing_cells(table, self.encoder.needed_columns)
+        return self.encoder.encode(table, found)
+
+    def _by_blocks(
+        self, compute: Callable[[Table, Unseen], Any], table: Table, unseen: str, *given: Any
+    ) -> Any:
+        """A result with a row for each of the table's. `given` are values or names of columns."""
         if unseen not in ("warn", "error"):
             raise unknown("value of unseen", unseen, ("warn", "error"))
-        missing_cells(table, self.encoder.needed_columns)
-        found: Unseen = {}
-        x = self.encoder.encode(table, found)
+        if not all(value is None or np.isscalar(value) for value in given):
+            table = table.loaded
+        if isinstance(table, StreamedTable):
+            roles = self.roles
+            named = (given_column(v, "a keyword", table) for v in given if not isinstance(v, Real))
+            used = (roles.response.expression, roles.weights, *roles.offsets, *named)
+            columns = [*self.encoder.needed_columns, *(c for e in used if e for c in e.columns)]
+            pieces, noted = zip(*table.map(partial(_noting, compute), columns), strict=True)
+            values, found = np.concatenate(pieces), _summed(noted)
+        else:
+            values, found = _noting(compute, table)
         for name, counts in found.items():
             levels = [f"{level!r} ({counted(rows, 'row')})" for level, rows in counts.items()]
             more = f" and {len(levels) - 8:,} more" if levels[8:] else ""
@@ -137,7 +170,7 @@ class Model:
             if unseen == "error":
                 raise LeanfitError(f"{message} With unseen='warn' they get the average effect.")
             warnings.warn(f"{message} They get the average effect.", LeanfitWarning, stacklevel=4)
-        return x
+        return values
 
     def offset(self, table: Table, given: Any) -> Floats | float:
         """`given` replaces the fit's offset."""
@@ -156,8 +189,15 @@ class Model:
         return 0.0 if values is None else values
 
     def linear_predictor(self, table: Table, offset: Any, unseen: str) -> Floats:
-        eta = self.design(table, unseen) @ self.slopes + (self.intercept or 0.0)
-        return eta + self.offset(table, offset)
+        linear = partial(self._linear, self.intercept or 0.0, self.slopes, offset)
+        return self._by_blocks(linear, table, unseen, offset)
+
+    def _linear(
+        self, intercept: Any, slopes: Floats, offset: Any, table: Table, found: Unseen
+    ) -> Floats:
+        """With a row of `slopes` for each of several models, a column for each."""
+        eta = self._design(table, found) @ slopes.T + intercept
+        return (eta.T + self.offset(table, offset)).T
 
     def predict_each(
         self,
@@ -171,5 +211,15 @@ class Model:
     ) -> Floats:
         """A row of predictions for each of several models within this one's terms."""
         table = self.table(new, file_keywords)
-        eta = (self.design(table, unseen) @ slopes.T + intercepts).T + self.offset(table, offset)
-        return self.roles.response.family.mean(eta)
+        linear = partial(self._linear, intercepts, slopes, offset)
+        return self.roles.response.family.mean(self._by_blocks(linear, table, unseen, offset).T)
+
+
+def _noting(compute: Callable[[Table, Unseen], Any], table: Table) -> tuple[Any, Unseen]:
+    found: Unseen = {}
+    return compute(table, found), found
+
+
+def _summed(parts: Sequence[Unseen]) -> Unseen:
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: sum((Counter(part.get(name)) for part in parts), Counter()) for name in names}

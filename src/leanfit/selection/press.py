@@ -45,10 +45,10 @@ def press(dataset: Dataset, path: Path) -> Floats:
         for row, model in alone:
             lone_rows.setdefault(row, []).append(models[model])
     for row, affected in lone_rows.items():
-        split = Split(problem.rows, [Fold(f"row {row + 1}", np.array([row]))])
+        split = Split(problem.rows, [Fold(f"row {row + 1}", problem.rows.located(np.array([row])))])
         refit = partial(fit_models, members=members[affected])
         error = fit_and_measure(dataset, split, 0, refit)[1]["error"]
-        totals[affected] += problem.rows.block.weights_or_ones[row] * error
+        totals[affected] += split.held_out(0).response.moments.weight * error
     return totals
 
 

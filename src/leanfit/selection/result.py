@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from operator import index
+from functools import partial
+from operator import attrgetter, index
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -115,13 +116,15 @@ class Selection:
         """Fitted values of the rows used."""
         self.study.dataset.check_unchanged()
         path, problem, row = self.outcome.path, self.study.problem, [self.chosen]
-        block = problem.rows.with_columns(path.columns).block
-        return problem.family.mean(linear_predictors(block, path.intercept[row], path.coef[row])[0])
+        predict = partial(linear_predictors, intercept=path.intercept[row], coef=path.coef[row])
+        pieces = problem.rows.with_columns(path.columns).map(predict)
+        return problem.family.mean(np.concatenate([piece[0] for piece in pieces]))
 
     @property
     def residuals(self) -> Floats:
         """The response less the fitted values."""
-        return self.study.problem.rows.response.block.y - self.fitted
+        pieces = self.study.problem.rows.response.map(attrgetter("y"))
+        return np.concatenate(list(pieces)) - self.fitted
 
     # The path
 

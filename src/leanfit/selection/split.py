@@ -11,6 +11,7 @@ from leanfit.core.lazy import is_computed, lazy
 from leanfit.core.moments import Factor, Moments
 from leanfit.core.rows import MemoryRows, Rows
 from leanfit.core.runtime import THREAD_WORTHY, map_threads
+from leanfit.data.streaming.rows import StreamedRows
 from leanfit.selection.folds import Fold
 
 # Beyond this many folds, keeping a summary for each costs more than it saves.
@@ -40,6 +41,10 @@ class Split:
     @lazy
     def whole(self) -> Rows:
         """All rows, to be summarised through the parts."""
+        if isinstance(self.rows, StreamedRows):
+            if self.rows.stream.summarises(deal := self.folds[0].test.deal):
+                self.rows.stream.overview(deal)
+            return self.rows
         if not self.partitions or is_computed(self.rows, "moments"):
             return self.rows
         return _Whole(self)
@@ -62,14 +67,21 @@ class Split:
         return map_threads(summarise, folds)
 
     def held_out(self, fold: int) -> Rows:
+        if not self.rows.in_memory:
+            return self.rows.take(self.folds[fold].test)
         return _Subset(self.rows.block, self.folds[fold].test)
 
     def held_out_moments(self, fold: int) -> Moments | None:
         """The summary of the held-out rows, if it is already at hand."""
+        if isinstance(self.rows, StreamedRows):
+            summarised = self.folds[fold].test.deal in self.rows.stream.overviews
+            return self.held_out(fold).moments if summarised else None
         return self.part_moments[fold] if is_computed(self, "part_moments") else None
 
     def training(self, fold: int) -> Rows:
         positions = self.folds[fold].training_rows(self.rows.count)
+        if not self.rows.in_memory:
+            return self.rows.take(positions)
         if self.folds[fold].train is None:
             return _Complement(self, fold, positions)
         return _Subset(self.rows.block, positions)

@@ -52,10 +52,15 @@ def file_decimal(columns: Sequence[pa.ChunkedArray], delimiter: str | None) -> s
 
 def decide(cells: pa.ChunkedArray, decimal: str | None, insist: bool = False) -> Kind:
     """`decimal` settles only what the column leaves open, unless `insist`."""
-    counted = cells.value_counts()
-    tidy = spelling.tidy(counted.field("values"))
+    values, counts = cells.value_counts().flatten()
+    return decide_counted(values, counts.to_numpy(), decimal, insist)
+
+
+def decide_counted(values: pa.Array, counts: np.ndarray, decimal: str | None, insist: bool) -> Kind:
+    """`decide`, from how often each cell occurs."""
+    tidy = spelling.tidy(values)
     distinct = spelling.without_markers(tidy)
-    counts = counted.field("counts").to_numpy()[_array(distinct.is_valid())]
+    counts = counts[_array(distinct.is_valid())]
     distinct = distinct.drop_null()
 
     def prevail(found: np.ndarray) -> bool:

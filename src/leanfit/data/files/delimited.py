@@ -26,6 +26,13 @@ class TextFile(NamedTuple):
     open: Callable[[], pa.NativeFile]
     name: str
     encoding: str
+    # A piece of a file may have lines before it, and may stop short of the end.
+    lines_before: int = 0
+    ends: bool = True
+
+    def skipped(self, layout: "Layout") -> int:
+        """How many of these lines lie above the first row."""
+        return max(layout.skip - self.lines_before, 0)
 
     def lines(self) -> Iterator[str]:
         with io.TextIOWrapper(self.open(), self.encoding, newline="") as text:
@@ -46,7 +53,10 @@ class Layout(NamedTuple):
 
 
 def read_delimited(file: TextFile, keywords: FileKeywords) -> Cells:
-    layout = find_layout(file, keywords)
+    return laid_out_cells(file, find_layout(file, keywords))
+
+
+def laid_out_cells(file: TextFile, layout: Layout) -> Cells:
     cells = None if layout.spaced else _regular_cells(file, layout)
     if cells is not None:
         return cells
@@ -125,7 +135,7 @@ def arrow_options(file: TextFile, layout: Layout) -> dict[str, object]:
     return {
         "read_options": pyarrow.csv.ReadOptions(
             column_names=names,
-            skip_rows=layout.skip,
+            skip_rows=file.skipped(layout),
             encoding=file.encoding,
             # Each block is a chunk of every column, so a wide file needs large blocks.
             block_size=int(np.clip(1000 * layout.line_length, 2**20, 2**28)),
@@ -155,7 +165,8 @@ def _regular_cells(file: TextFile, layout: Layout) -> Cells | None:
             text = chunk.buffers()[2].to_pybytes()
             if b"\n" in text or b"\r" in text:
                 return None
-    return _cells(file, layout, columns, np.arange(len(table)) + layout.skip + 1)
+    above = max(layout.skip, file.lines_before)
+    return _cells(file, layout, columns, np.arange(len(table)) + above + 1)
 
 
 def cell_batches(file: TextFile, layout: Layout) -> Iterator[Cells]:
@@ -201,18 +212,21 @@ def _rows(file: TextFile, layout: Layout, notes: list[str]) -> Iterator[tuple[in
                 raise _ragged(file, layout, *(remark or (line, row)))
             row = row[:width] + [""] * (width - len(row))
         yield line, row
+    if remark and not file.ends:
+        raise _ragged(file, layout, *remark)
     if remark:
         notes.append(f"Skipped the text below the table, from line {remark[0]} of {file.name}.")
 
 
 def _records(file: TextFile, layout: Layout) -> Iterator[tuple[int, list[str]]]:
-    lines = islice(file.lines(), layout.skip, None)
+    lines = islice(file.lines(), file.skipped(layout), None)
     reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
-    line = layout.skip + 1
+    above = max(layout.skip, file.lines_before)
+    line = above + 1
     try:
         for row in reader:
             yield line, row
-            line = layout.skip + reader.line_num + 1
+            line = above + reader.line_num + 1
     except csv.Error:
         raise LeanfitError(
             f'Line {line} of {file.name} has a quote (") that is not closed at the end of its '

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from leanfit.core.keywords import Keywords, keyword
 
+STREAMED_MEGABYTES = 250
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FileKeywords(Keywords):
@@ -19,6 +21,12 @@ class FileKeywords(Keywords):
     )
     skip: int | None = keyword(
         None, int, "The number of lines above the header. Detected by default.", least=0
+    )
+    stream: bool | None = keyword(
+        None,
+        bool,
+        "Read the data in blocks, never all at once. By default for a Dask DataFrame, and for "
+        f"files of more than {STREAMED_MEGABYTES} MB.",
     )
 
 

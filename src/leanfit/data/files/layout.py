@@ -17,6 +17,8 @@ from leanfit.data.files.spelling import MISSING, is_number, tidy_name
 
 # The header is looked for among this many rows.
 HEAD_ROWS = 200
+# A value that is this many times any other of its column may be a sum.
+_TOWERING = 20
 SUMMARY_LABEL = re.compile(
     r"(?i)((grand|overall) )?(total(s|e| général)?|totaal|sum|summe|suma|gesamt|итого|合计"
     r"|合計|합계|mean|average|avg|median|sd|se|std|st\.? ?dev|variance|min(imum)?|max(imum)?"
@@ -111,6 +113,10 @@ def _are_values(names: list[str]) -> bool:
 
 def without_footer(cells: Cells, decimal: str | None) -> Cells:
     """Drop remarks that are set off below the table, and then rows of totals."""
+    return _without_totals(without_remarks(cells), decimal)
+
+
+def without_remarks(cells: Cells) -> Cells:
     end = len(cells.lines)
     while end > max(1, len(cells.lines) - 20) and is_remark(cells.row(end - 1)):
         end -= 1
@@ -118,7 +124,17 @@ def without_footer(cells: Cells, decimal: str | None) -> Cells:
     if len(gaps) and sum(map(bool, cells.names)) > 1:
         end += int(gaps[0])
         cells = cells.first(end, f"Skipped the text below the table, from {cells.place(end)}.")
-    return _without_totals(cells, decimal)
+    return cells
+
+
+def may_end_in_totals(cells: Cells, decimal: str | None) -> bool:
+    """For the end of a long table, where the rows that totals would add up are not at hand."""
+    last = len(cells.lines) - 1
+    if last < 2:
+        return False
+    columns = _against(cells, last, last, decimal)
+    towering = sum(abs(value) > _TOWERING * np.abs(above).max() > 0 for value, above in columns)
+    return towering > 1 or _has_summary_label(cells, last)
 
 
 def is_remark(row: Sequence[object]) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,15 @@ class FileTable(NamedTuple):
     notes: list[str]
 
 
+class Findings(NamedTuple):
+    """A FileTable with only the names of its columns."""
+
+    names: list[str]
+    faults: dict[str, str]
+    left_out: dict[str, str]
+    notes: list[str]
+
+
 class Column(NamedTuple):
     values: pa.ChunkedArray
     fault: str | None = None
@@ -44,23 +53,36 @@ def typed_table(cells: Cells, decimal: str | None, as_text: Collection[str]) -> 
 
     def read(position: int) -> Column:
         name, column = names[position], cells.columns[position]
-        if name in factors and pa.types.is_temporal(column.type):
-            column = pc.replace_substring_regex(column.cast(pa.string()), r" 00:00:00[.0]*$", "")
+        if name in factors:
+            column = temporal_as_text(column)
         if not is_text(column):
-            return _stored(name, column)
+            return stored_column(name, column)
         if name in factors:
             kind = decide_factor(column, usual)
         elif (numbers := plain_numbers(column, usual)) is not None:
             return Column(numbers, read_as=_read_as(Kind("numbers", usual or ".")))
         else:
             kind = decide(column, usual, insist=decimal is not None)
-        return _written(cells, name, column, kind, name in factors)
+        return written_column(cells, name, column, kind, name in factors)
 
     positions = range(len(names))
     # Threads pay only where the work on a column outweighs the calls.
     tall = len(cells.lines) > 20_000
     columns = list(map_threads(read, positions) if tall else map(read, positions))
-    return _assembled(cells, names, columns)
+    found = findings(cells, names, columns)
+    values = {name: column.values for name, column in zip(names, columns, strict=True)}
+    return FileTable(frame_of({name: values[name] for name in found.names}), *found[1:])
+
+
+def frame_of(columns: Mapping[str, pa.ChunkedArray]) -> pd.DataFrame:
+    booleans = {pa.bool_(): pd.BooleanDtype()}
+    return pa.table(columns).to_pandas(date_as_object=False, types_mapper=booleans.get)
+
+
+def temporal_as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_temporal(column.type):
+        return column
+    return pc.replace_substring_regex(column.cast(pa.string()), r" 00:00:00[.0]*$", "")
 
 
 def unique_names(headers: list[str]) -> list[str]:
@@ -106,7 +128,9 @@ def column_fault(
     )
 
 
-def _written(cells: Cells, name: str, column: pa.ChunkedArray, kind: Kind, factor: bool) -> Column:
+def written_column(
+    cells: Cells, name: str, column: pa.ChunkedArray, kind: Kind, factor: bool
+) -> Column:
     converted = convert(column, kind)
     fault = column_fault(cells, name, column, kind, converted)
     if kind.holds == "dates":
@@ -147,7 +171,7 @@ def _read_as(kind: Kind) -> str | None:
     return "numbers with a decimal comma" if kind.decimal == "," else None
 
 
-def _stored(name: str, column: pa.ChunkedArray) -> Column:
+def stored_column(name: str, column: pa.ChunkedArray) -> Column:
     """A column whose type the file gives."""
     types, stored = pa.types, column.type
     if types.is_decimal(stored):
@@ -164,15 +188,15 @@ def _stored(name: str, column: pa.ChunkedArray) -> Column:
     return Column(pa.chunked_array([pa.nulls(len(column), pa.float64())]), fault, f"type {stored}")
 
 
-def _assembled(cells: Cells, names: list[str], columns: list[Column]) -> FileTable:
-    values, faults, left_out = {}, {}, {}
+def findings(cells: Cells, names: list[str], columns: list[Column]) -> Findings:
+    kept, faults, left_out = [], {}, {}
     read_as = defaultdict(list)
     repeats = Counter(cells.names)
     for position, (name, column) in enumerate(zip(names, columns, strict=True)):
         header, empty = cells.names[position], column.values.null_count == len(column.values)
         if empty and not header:
             continue
-        values[name] = column.values
+        kept.append(name)
         reason = _index_reason(cells, position, column.values) or column.left_out
         if reason or (empty and not column.fault):
             left_out[name] = reason or "empty"
@@ -187,10 +211,7 @@ def _assembled(cells: Cells, names: list[str], columns: list[Column]) -> FileTab
         elif column.fault:
             faults[name] = column.fault
     notes = [*cells.notes, *(f"Read as {how}: {listing(which)}." for how, which in read_as.items())]
-    frame = pa.table(values).to_pandas(
-        date_as_object=False, types_mapper={pa.bool_(): pd.BooleanDtype()}.get
-    )
-    return FileTable(frame, faults, left_out, notes)
+    return Findings(kept, faults, left_out, notes)
 
 
 def _index_reason(cells: Cells, position: int, values: pa.ChunkedArray) -> str | None:

@@ -1,0 +1,194 @@
+"""Dealing rows into folds, so that a row's fold does not depend on how the rows are stored.
+
+Rows may come in parts, which are read apart from each other. A deal needs only their counts.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.lazy import lazy
+
+# Rows are shuffled within runs of this many, so that nobody needs a permutation of them all.
+_RUN = 1 << 16
+# Rows without an event are one stratum, and the others are banded by their share of events.
+STRATA = 9
+
+# Gives the labels of a part's next rows, from their responses and their groups.
+Dealer = Callable[[Floats, Ints | None], Ints]
+
+
+class Deal(ABC):
+    """A label for every row."""
+
+    @property
+    @abstractmethod
+    def sizes(self) -> Ints:
+        """How many rows get each label."""
+
+    @abstractmethod
+    def dealer(self, part: int) -> Dealer: ...
+
+
+class Scheme(NamedTuple):
+    """`cv` is a number of folds, or the share that gets the label 1."""
+
+    cv: int | float
+    seed: tuple[int, ...]
+
+    def labels(self, places: Ints, count: int) -> Ints:
+        """Of these places in a line of `count`. Any stretch of the line gets a fair share."""
+        if isinstance(self.cv, int):
+            return places % self.cv
+        share = self.held(count) / count
+        return (np.ceil((places + 1) * share - 0.5) - np.ceil(places * share - 0.5)).astype(int)
+
+    def held(self, count: int) -> int:
+        return min(max(round(self.cv * count), 1), count - 1)
+
+
+@dataclass(frozen=True)
+class RowDeal(Deal):
+    """The rows line up stratum by stratum, shuffled. `counts` is by part, and then by stratum."""
+
+    scheme: Scheme
+    counts: tuple[tuple[int, ...], ...]
+
+    @staticmethod
+    def of(scheme: Scheme, counts: Ints) -> "RowDeal":
+        """Equal deals compare equal, so that a summary made in advance can be found again."""
+        return RowDeal(scheme, tuple(map(tuple, counts.tolist())))
+
+    @lazy
+    def _starts(self) -> Ints:
+        """By part and stratum, how many rows come before. The last row holds the totals."""
+        return np.cumsum([np.zeros_like(self.counts[0]), *self.counts], axis=0)
+
+    @property
+    def sizes(self) -> Ints:
+        count, cv = int(self._starts[-1].sum()), self.scheme.cv
+        if isinstance(cv, int):
+            return (count + cv - 1 - np.arange(cv)) // cv
+        return np.array([count - self.scheme.held(count), self.scheme.held(count)])
+
+    def dealer(self, part: int) -> Dealer:
+        passed = self._starts[part].copy()
+
+        def next_labels(stratum: int, count: int) -> Ints:
+            passed[stratum] += count
+            return self._labels(stratum, int(passed[stratum]) - count, int(passed[stratum]))
+
+        def deal(y: Floats, groups: Ints | None) -> Ints:
+            if len(passed) == 1:
+                return next_labels(0, len(y))
+            labels, strata = np.empty(len(y), dtype=np.int64), strata_of(y)
+            for stratum, count in enumerate(np.bincount(strata).tolist()):
+                if count:
+                    labels[strata == stratum] = next_labels(stratum, count)
+            return labels
+
+        return deal
+
+    def _labels(self, stratum: int, start: int, stop: int) -> Ints:
+        totals = self._starts[-1].tolist()
+        pieces = [np.empty(0, dtype=np.int64)]
+        for first in range(start - start % _RUN, stop, _RUN):
+            length, place = min(_RUN, totals[stratum] - first), sum(totals[:stratum]) + first
+            labels = _run_labels(self.scheme, place, length, sum(totals))
+            pieces.append(labels[max(start - first, 0) : stop - first])
+        return np.concatenate(pieces)
+
+
+@lru_cache(maxsize=32)
+def _run_labels(scheme: Scheme, place: int, length: int, count: int) -> Ints:
+    """Kept for a while, as a run serves several blocks of rows."""
+    labels = np.empty(length, dtype=np.int64)
+    order = np.random.default_rng([*scheme.seed, place]).permutation(length)
+    labels[order] = scheme.labels(np.arange(place, place + length), count)
+    return labels
+
+
+def strata_of(y: Floats) -> Ints:
+    """Of a response between 0 and 1."""
+    return np.ceil(y * (STRATA - 1)).astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupDeal(Deal):
+    """`labels` and `rows` are by group."""
+
+    labels: Ints
+    rows: Ints
+
+    @staticmethod
+    def of(scheme: Scheme | None, rows: Ints, events: Floats | None) -> "GroupDeal":
+        """Without a scheme, each group that has rows gets a label of its own."""
+        order = np.flatnonzero(rows)
+        labels, places = np.zeros(len(rows), dtype=np.int64), np.arange(len(order))
+        if scheme is not None:
+            order = order[np.random.default_rng(scheme.seed).permutation(len(order))]
+            if events is not None:
+                # Rounded, so that the order in which the events were summed breaks no ties.
+                order = order[np.argsort((events[order] / rows[order]).round(10), kind="stable")]
+        labels[order] = places if scheme is None else scheme.labels(places, len(order))
+        return GroupDeal(labels, rows)
+
+    @lazy
+    def sizes(self) -> Ints:
+        return np.bincount(self.labels, self.rows).astype(np.int64)
+
+    def dealer(self, part: int) -> Dealer:
+        return lambda y, groups: self.labels[groups]
+
+
+@dataclass(frozen=True, eq=False)
+class ListedDeal(Deal):
+    """The rows at `positions` get the label 1. `counts` is by part."""
+
+    positions: Ints
+    counts: Ints
+
+    @property
+    def sizes(self) -> Ints:
+        return np.array([self.counts.sum() - len(self.positions), len(self.positions)])
+
+    def dealer(self, part: int) -> Dealer:
+        passed = int(self.counts[:part].sum())
+
+        def deal(y: Floats, groups: Ints | None) -> Ints:
+            nonlocal passed
+            passed += len(y)
+            return np.isin(np.arange(passed - len(y), passed), self.positions).astype(np.int64)
+
+        return deal
+
+
+@dataclass(frozen=True, eq=False)
+class Hand:
+    """The rows that a deal gives one label, or all the others. It stands in for their positions."""
+
+    deal: Deal
+    label: int
+    others: bool = False
+
+    def __len__(self) -> int:
+        return int(self.deal.sizes[self.holds(np.arange(len(self.deal.sizes)))].sum())
+
+    def holds(self, labels: Ints) -> Bools:
+        return (labels == self.label) != self.others
+
+    @property
+    def rest(self) -> "Hand":
+        return replace(self, others=not self.others)
+
+
+def by_label(labels: Ints, count: int) -> tuple[Ints, list[slice]]:
+    """The order that sorts rows by their labels, and where each of `count` labels then lies."""
+    small = labels.astype(np.min_scalar_type(count))  # which NumPy sorts by radix
+    ends = np.cumsum(np.bincount(labels, minlength=count)).tolist()
+    return np.argsort(small, kind="stable"), list(map(slice, [0, *ends], ends))

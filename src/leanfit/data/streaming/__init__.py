@@ -1,0 +1,1 @@
+"""Tables that are read block by block: large files, folders and Dask DataFrames."""
