@@ -22,6 +22,7 @@ from leanfit.kernels.nodes import (
     ALL_IN,
     CROSS,
     DROP,
+    DUAL,
     FIX,
     FREE,
     NONE_IN,
@@ -29,6 +30,7 @@ from leanfit.kernels.nodes import (
     PRICE,
     REST,
     SIZE,
+    WEIGHT,
     Nodes,
     drop_last,
     fix_last,
@@ -224,13 +226,29 @@ def _clear(verdicts: Ints) -> None:
 
 
 @inner_kernel
-def _branch(nodes: Nodes, at: int, search: Search) -> None:
-    """Drop the term that the relaxed model would miss most; the next node has it fixed in."""
+def _branching_column(nodes: Nodes, at: int) -> int:
+    """The column that the relaxed model would miss most, with a lean towards two kinds.
+
+    Where the dual is large the relaxation is undecided, and where variance is inflated a drop
+    raises the costs of other columns. The constants come from counts of nodes on varied designs.
+    """
+    vectors, inverse, gram = nodes.vectors[at], nodes.inverse[at], nodes.gram[at]
+    least = 0.4 * np.sqrt(nodes.values[at, PRICE]) + 1e-12
     best, most = nodes.counts[at, FREE] - 1, 0.0
     for j in range(nodes.counts[at, FREE]):
-        worth = nodes.vectors[at, REST, j] ** 2 / nodes.inverse[at, j, j]
+        undecided = least + abs(vectors[DUAL, j]) * np.sqrt(vectors[WEIGHT, j])
+        worth = (
+            (vectors[REST, j] ** 2 / inverse[j, j] * undecided) ** 4 * inverse[j, j] * gram[j, j]
+        )
         if worth > most:
             best, most = j, worth
+    return best
+
+
+@inner_kernel
+def _branch(nodes: Nodes, at: int, search: Search) -> None:
+    """Drop a term from this node, and make the next node the one with that term fixed in."""
+    best = _branching_column(nodes, at)
     term = nodes.term[at, best]
     move_last(nodes, at, best)
     fix_last(nodes, at, at + 1)

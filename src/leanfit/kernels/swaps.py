@@ -119,7 +119,7 @@ def _score_move(
 ) -> None:
     """Make any move on a copy of the few rows and columns that it touches."""
     small, picked = tableau.small, tableau.picked
-    gone = count = _pick(tableau, 0, leaving, np.True_)
+    gone = count = _pick(tableau, np.int64(0), leaving, np.True_)
     # Dependent columns of the terms that stay may take the place of those that leave.
     for term in range(len(tableau.members) if aliased else 0):
         if tableau.members[term] and term != leaving:
@@ -202,13 +202,13 @@ def improve(tableau: Tableau, records: Records, most_sweeps: int) -> None:
     The fresh record nearest in size to the last comes next, so a lone small model grows as in
     forward search and a lone large one shrinks as in backward search, with swaps at every size.
     """
-    last, size = len(tableau.swept), 0
+    last, size = len(tableau.swept), np.int64(0)
     while most_sweeps > 0:
         row, slot = _next_fresh(records, size)
         if row < 0:
             return
         most_sweeps -= 1 + _move_to(tableau, records.members[row, slot])
-        size = width = 0
+        size = width = np.int64(0)
         for term in range(len(tableau.members)):
             width += tableau.members[term] * (tableau.starts[term + 1] - tableau.starts[term])
         for j in range(last):

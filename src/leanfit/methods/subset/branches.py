@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.problem import Problem
 from leanfit.core.runtime import product
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.methods.subset.dependencies import Dependencies
@@ -26,7 +27,16 @@ from leanfit.methods.subset.subtrees import Subtree, subtree_of
 # The most free columns that compiled code takes, which holds square matrices of them.
 MOST_COLUMNS = 1000
 
+# Nominal seconds for the least expansion, for each further column of a term, and for arithmetic.
+_EXPANSION, _GROUPED_COLUMN, _MULTIPLICATION = 5e-4, 4e-5, 1e-10
+
 Part = Branch | Subtree | Bools
+
+
+def factoring_work(problem: Problem, columns: int) -> float:
+    """Nominal seconds for a QR decomposition of this many columns of the root."""
+    rows = len(problem.root)
+    return _MULTIPLICATION * rows * columns * min(rows, columns)
 
 
 class Brancher:
@@ -43,9 +53,11 @@ class Brancher:
 
     def cost(self, branch: Branch, ceilings: Floats) -> float:
         """Nominal seconds that `expand` takes."""
-        rows, columns = len(self.problem.root), len(self.terms.columns(branch.fixed | branch.free))
-        passes = 1 if (ceilings[self.min_size + 2 :] < 0).all() else min(rows, columns)
-        return 3e-4 + 2e-10 * rows * columns * passes
+        columns = len(self.terms.columns(branch.fixed | branch.free))
+        if (ceilings[self.min_size + 2 :] < 0).all():
+            return _EXPANSION + _MULTIPLICATION * self.problem.root.size
+        grouped = np.count_nonzero(branch.free[self.terms.owner]) - np.count_nonzero(branch.free)
+        return _EXPANSION + _GROUPED_COLUMN * grouped + 4 * factoring_work(self.problem, columns)
 
     def expand(self, branch: Branch, ceilings: Floats) -> list[Part]:
         """What replaces a branch: smaller branches, a subtree, or single models to fit."""

@@ -5,11 +5,13 @@ from functools import cmp_to_key
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
-from leanfit.core.arrays import Bools, Floats
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.moments import triangular
 from leanfit.core.problem import Problem
 from leanfit.core.task import Task
-from leanfit.core.tolerances import TIED
+from leanfit.core.tolerances import DEPENDENT, TIED
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.fitting.models import fit_model
@@ -68,7 +70,7 @@ class Leaders:
         """Record the model of these terms if it leads, and say whether it does.
 
         It must hold the kept terms and respect `parents`. It is fitted unless `fit` is given.
-        A model that was offered before, is too large or holds a redundant term is ignored.
+        A model that is too large or was offered before is ignored, and redundant terms leave.
         """
         key = np.flatnonzero(members).tobytes()
         if key in self._offered:
@@ -85,8 +87,10 @@ class Leaders:
         model = Model(members.copy(), fit, float(rank))
         leads_size = size not in self.of_size or self._beats(model, self.of_size[size])
         leads_all = len(self.best) < self.top or _by_rank(model, self.best[-1]) < 0
-        if not (leads_size or leads_all) or (size < len(columns) and self._redundant(model)):
+        if not (leads_size or leads_all):
             return False
+        if size < len(columns) and (redundant := self._redundant_term(model)) is not None:
+            return self.offer(members & (np.arange(len(members)) != redundant))
         if leads_size:
             self.of_size[size], self.deviance[size] = model, fit.deviance
         if leads_all:
@@ -129,15 +133,28 @@ class Leaders:
             removable[list(parents)] &= ~members[term]
         return removable
 
-    def _redundant(self, model: Model) -> bool:
-        """Whether some term could leave without changing the fit."""
-        terms = self.problem.terms
+    def _redundant_term(self, model: Model) -> int | None:
+        """The last term that could leave without changing the fit."""
+        problem, terms = self.problem, self.problem.terms
         columns = terms.columns(model.members)
-        return any(
-            len(independent_factor(self.problem, columns[terms.owner[columns] != term])[0])
-            == model.size
-            for term in np.flatnonzero(self.removable(model.members))
-        )
+        suspects = self.removable(model.members)
+        suspects[terms.owner[_irreplaceable(problem, model.fit.columns, columns)]] = False
+        for term in np.flatnonzero(suspects)[::-1].tolist():
+            others = columns[terms.owner[columns] != term]
+            if len(independent_factor(problem, others)[0]) == model.size:
+                return term
+        return None
+
+
+def _irreplaceable(problem: Problem, basis: Ints, columns: Ints) -> Ints:
+    """The columns of a basis on which none of the other `columns` leans."""
+    others, rank = np.setdiff1d(columns[problem.norms[columns] > 0], basis), len(basis)
+    if rank == 0 or len(others) == 0:
+        return basis
+    both = np.append(basis, others)
+    factor = triangular(problem.root[:, both] / problem.norms[both])
+    leaning = lapack.dtrtrs(factor[:rank, :rank], factor[:rank, rank:])[0]
+    return basis[np.abs(leaning).max(axis=1) < DEPENDENT]
 
 
 def _by_rank(model: Model, rival: Model) -> int:

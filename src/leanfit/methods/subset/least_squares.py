@@ -13,7 +13,7 @@ import numpy as np
 from leanfit.core.arrays import Bools, Floats
 from leanfit.core.runtime import checkpoint, map_threads, thread_count
 from leanfit.core.task import Task
-from leanfit.methods.subset.branches import MOST_COLUMNS, Brancher
+from leanfit.methods.subset.branches import MOST_COLUMNS, Brancher, factoring_work
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.leaders import Goal, Leaders
 from leanfit.methods.subset.reduction import Branch
@@ -28,7 +28,7 @@ _REMOTE_AFTER, _REMOTE_ROUND, _REMOTE_JOBS = 0.5, 0.06, 32
 _PATIENCE = 60.0
 # How many of the `top` models have their neighbours tried before any proof.
 _VISITED_LEADERS = 3
-# Nominal seconds for fitting one model.
+# Nominal seconds for fitting the smallest model.
 _FIT = 6e-5
 # The most subsets worth trying one by one, where more columns than rows leave no bound.
 _MOST_BLIND = 2e9
@@ -86,6 +86,8 @@ class LeastSquaresEngine:
         started, spent = time.monotonic(), 0.0
         while (branches or subtrees) and not budget.exhausted:
             if subtrees:
+                if any(subtree.crowded for subtree in subtrees):
+                    break
                 subtrees, work = self._round(subtrees, spent, budget)
             elif (work := self.brancher.cost(branches[-1], self.ceilings)) > 4 * budget.work:
                 break
@@ -133,7 +135,7 @@ class LeastSquaresEngine:
         for subtree, found, done in results:
             work += done + self._verify(found)
             if subtree.depth:
-                waiting += subtree.halves() if subtree.crowded else [subtree]
+                waiting.append(subtree.with_room())
         return waiting, work
 
     def _verify(self, found: Candidates) -> float:
@@ -148,7 +150,8 @@ class LeastSquaresEngine:
     def _offer(self, members: Bools) -> float:
         if self.leaders.offer(members):
             self.ceilings = self.leaders.ceilings(self.goal)
-        return _FIT
+        problem = self.leaders.problem
+        return _FIT + factoring_work(problem, len(problem.terms.columns(members)))
 
 
 def _advance_copy(

@@ -18,7 +18,8 @@ _MARGIN = 1e-10
 # Nominal seconds for one of the kernel's operations, and for a call of it.
 _OPERATION, _CALL = 4e-10, 5e-5
 _LIST_LENGTH = 256
-_STACK_CELLS = 1 << 18
+# The numbers in a stack of matrices: at first, and at most.
+_STACK_CELLS, _MOST_CELLS = 1 << 18, 1 << 24
 _BALANCING_STEPS = 3
 
 
@@ -50,7 +51,15 @@ class Subtree:
 
     @property
     def crowded(self) -> bool:
+        """Whether the stack is full, so that the search cannot go on."""
         return self.depth == self.capacity
+
+    def with_room(self) -> "Subtree":
+        """A longer stack if this one is full, unless that would take too much memory."""
+        capacity = min(2 * self.capacity, _MOST_CELLS // self.nodes.gram[0].size)
+        if not self.crowded or capacity <= self.capacity:
+            return self
+        return replace(self, capacity=capacity)._with_nodes(slice(self.depth))
 
     def halves(self) -> list["Subtree"]:
         """Alternate nodes go to each, which shares the work about evenly."""
