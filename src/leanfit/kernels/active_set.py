@@ -44,9 +44,12 @@ def new_search(hessian: Floats, penalty: Penalty, start: Floats) -> Search:
 
 @scalar_kernel
 def minimise_each(s: Search, levels: Floats, linear: Floats, out: Floats, null_loss: float) -> None:
-    """Solve for each level with its row of `linear`, starting from the solution before."""
+    """Solve for each level with its row of `linear`, starting from the solution before.
+
+    A search that has been used goes on from where it ended, with its factor.
+    """
     slack, no_one = _ROUNDING * np.sqrt(2 * null_loss), len(s.active)
-    has_ridge, is_new = False, s.factor.count[0] == 0
+    has_ridge, is_new = False, s.factor.size[0] == 0
     for group in range(len(s.active)):
         has_ridge = has_ridge or s.penalty.l2[group] > 0
         if is_new and group_norm(s.penalty, group, s.coef) > 0:
@@ -124,10 +127,10 @@ def _admit(s: Search, level: float, slope: Floats, slack: float, worst: int) -> 
 
     Without a `worst` the slope is only a forecast, and larger groups wait for the true one.
     """
-    before, is_true = s.factor.count[0], worst < len(s.active)
+    before, is_true = s.factor.size[0], worst < len(s.active)
     for turn in range(len(s.active) + 1):
         forced = turn == len(s.active)
-        if forced and (s.factor.count[0] > before or not is_true):
+        if forced and (s.factor.size[0] > before or not is_true):
             break
         group = worst if forced else turn
         if _is_violator(s, group, level, slope, slack) and not is_grouped(s, group):
@@ -164,5 +167,5 @@ def _enlist(s: Search, group: int) -> None:
     has_sign = s.penalty.l1[group] > 0 and not is_grouped(s, group)
     for j in range(s.penalty.starts[group], s.penalty.starts[group + 1]):
         s.sign[j] = np.sign(s.coef[j]) if has_sign else 0.0
-        s.factor.order[s.factor.count[0]] = j
-        s.factor.count[0] += 1
+        s.factor.order[s.factor.size[0]] = j
+        s.factor.size[0] += 1

@@ -25,6 +25,9 @@ from leanfit.kernels.penalty import (
 if TYPE_CHECKING:
     from leanfit.core.arrays import Bools, Floats, Ints
 
+# Computing every slope also corrects rounding, which is worth this many more rows of H.
+_MANY = 50
+
 
 class Search(NamedTuple):
     hessian: Floats
@@ -46,7 +49,7 @@ class Search(NamedTuple):
 def descend(s: Search, level: float) -> None:
     """Step until no group is in the way. Without active larger groups, that is their minimum."""
     factor, curved = s.factor, False
-    for i in range(factor.count[0]):
+    for i in range(factor.size[0]):
         curved = curved or is_grouped(s, s.owner[factor.order[i]])
     _set_force(s, level)
     while True:
@@ -59,7 +62,7 @@ def descend(s: Search, level: float) -> None:
         if curved:
             blocker = _damped_move(s, level, length, blocker)
         else:
-            for j in factor.order[: factor.count[0]]:
+            for j in factor.order[: factor.size[0]]:
                 s.coef[j] += length * s.step[j]
                 s.force[j] *= 1 - length
         if blocker < 0:
@@ -67,7 +70,9 @@ def descend(s: Search, level: float) -> None:
         _deactivate(s, blocker)
         if curved:
             _set_force(s, level)
-    if not curved:
+    if not curved and len(s.coef) < 2 * factor.size[0] - _MANY:
+        _refresh_other_slopes(s, level)
+    elif not curved:
         refresh_slope(s)
 
 
@@ -86,9 +91,20 @@ def refresh_slope(s: Search) -> None:
 
 
 @scalar_helper
+def _refresh_other_slopes(s: Search, level: float) -> None:
+    """After a whole step the active columns' slopes are known, and the others are the fewer."""
+    for j in range(len(s.slope)):
+        group = s.owner[j]
+        if s.active[group]:
+            s.slope[j] = level * (s.penalty.l1[group] * s.sign[j] + s.penalty.l2[group] * s.coef[j])
+        else:
+            s.slope[j] = s.linear[j] - dot(s.coef, s.hessian[j])
+
+
+@scalar_helper
 def refactor(s: Search, level: float) -> None:
     """Factor the objective's Hessian afresh. Dependent columns get just enough of a ridge."""
-    penalty, factor, k = s.penalty, s.factor, s.factor.count[0]
+    penalty, factor, k = s.penalty, s.factor, s.factor.size[0]
     for attempt in range(6):
         for i in range(k):
             j = factor.order[i]
@@ -110,7 +126,7 @@ def refactor(s: Search, level: float) -> None:
 @scalar_helper
 def _set_force(s: Search, level: float) -> None:
     penalty = s.penalty
-    for j in s.factor.order[: s.factor.count[0]]:
+    for j in s.factor.order[: s.factor.size[0]]:
         group, direction = s.owner[j], s.sign[j]
         if is_grouped(s, group):
             direction = s.coef[j] / group_norm(penalty, group, s.coef)
@@ -120,7 +136,7 @@ def _set_force(s: Search, level: float) -> None:
 
 @scalar_helper
 def _set_step(s: Search) -> None:
-    order, packed = s.factor.order, s.scratch[: s.factor.count[0]]
+    order, packed = s.factor.order, s.scratch[: s.factor.size[0]]
     for i in range(len(packed)):
         packed[i] = s.force[order[i]]
     solve(s.factor, packed)
@@ -131,20 +147,20 @@ def _set_step(s: Search) -> None:
 @scalar_helper
 def _reject_entrants(s: Search) -> bool:
     """Send back the new columns that would move against their sign; say if there were any."""
-    before = s.factor.count[0]
+    before = s.factor.size[0]
     for i in range(before - 1, -1, -1):
         j = s.factor.order[i]
         if s.coef[j] == 0 and s.step[j] * s.sign[j] < 0:
             s.active[s.owner[j]] = False
             remove(s.factor, i)
-    return s.factor.count[0] < before
+    return s.factor.size[0] < before
 
 
 @scalar_helper
 def _first_zero(s: Search) -> tuple[float, int]:
     """The share of the step after which a group has no length left, and that group; or 1, -1."""
     length, blocker = 1.0, -1
-    for j in s.factor.order[: s.factor.count[0]]:
+    for j in s.factor.order[: s.factor.size[0]]:
         group = s.owner[j]
         if is_grouped(s, group) and j == s.penalty.starts[group]:
             room = group_dot(s.penalty, group, s.coef, s.coef)
@@ -163,7 +179,7 @@ def _damped_move(s: Search, level: float, length: float, blocker: int) -> int:
     for j in range(len(saved)):
         saved[j] = s.coef[j]
     for halvings in range(31):
-        for j in s.factor.order[: s.factor.count[0]]:
+        for j in s.factor.order[: s.factor.size[0]]:
             s.coef[j] = 0.0 if s.owner[j] == blocker else saved[j] + length * s.step[j]
         refresh_slope(s)
         if _objective(s, level) <= before + 1e-13 * abs(before):
@@ -181,7 +197,7 @@ def _objective(s: Search, level: float) -> float:
 @scalar_helper
 def _deactivate(s: Search, group: int) -> None:
     s.active[group] = False
-    for i in range(s.factor.count[0] - 1, -1, -1):
+    for i in range(s.factor.size[0] - 1, -1, -1):
         if s.owner[s.factor.order[i]] == group:
             s.coef[s.factor.order[i]] = 0.0
             remove(s.factor, i)

@@ -1,19 +1,19 @@
 """A Cholesky factor that columns enter and leave.
 
-Invariant: with k = count[0], `upper[:k, :k]` is triangular, and its cross product is the matrix on
+Invariant: with k = size[0], `upper[:k, :k]` is triangular, and its cross product is the matrix on
 the columns `order[:k]`. What lies below its diagonal is never read.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from llvmlite import binding
 from numba import types
 from numba.extending import get_cython_function_address
 
-from leanfit.kernels.gram_schmidt import dot, subtract
+from leanfit.kernels.gram_schmidt import dot, inner_kernel
 from leanfit.kernels.penalty import scalar_helper
 
 if TYPE_CHECKING:
@@ -28,13 +28,13 @@ LEAST_PIVOT = 1e-12
 binding.add_symbol(
     "leanfit_dpotrf", get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
 )
-_dpotrf = types.ExternalFunction("leanfit_dpotrf", types.void(*[types.voidptr] * 5))
+_dpotrf: Any = types.ExternalFunction("leanfit_dpotrf", types.void(*[types.voidptr] * 5))
 
 
 class Cholesky(NamedTuple):
     upper: Floats
     order: Ints
-    count: Ints  # one element
+    size: Ints  # one element
     column: Floats  # scratch
     arguments: NDArray[np.int32]  # LAPACK takes even its numbers by address
 
@@ -42,14 +42,14 @@ class Cholesky(NamedTuple):
 def empty_cholesky(width: int) -> Cholesky:
     lower = int.from_bytes(b"LLLL")  # by columns, as LAPACK reads it, in either byte order
     arguments = np.array([lower, 0, width, 0], dtype=np.int32)
-    order, count = np.empty(width, dtype=np.int64), np.zeros(1, dtype=np.int64)
-    return Cholesky(np.empty((width, width)), order, count, np.empty(width), arguments)
+    order, size = np.empty(width, dtype=np.int64), np.zeros(1, dtype=np.int64)
+    return Cholesky(np.empty((width, width)), order, size, np.empty(width), arguments)
 
 
 @scalar_helper
 def factorise(factor: Cholesky, raised: float) -> bool:
     """Factor the matrix written in `upper`, its diagonal raised by this share. Say if sound."""
-    k, upper, numbers = factor.count[0], factor.upper, factor.arguments
+    k, upper, numbers = factor.size[0], factor.upper, factor.arguments
     for i in range(k):
         upper[i, i] += raised * (upper[i, i] + 1e-100)
         factor.column[i] = upper[i, i]
@@ -69,7 +69,7 @@ def append(factor: Cholesky, j: int, products: Floats, diagonal: float, forced: 
 
     `forced` adds even that, with a tiny pivot: a solve then points far along the dependency.
     """
-    k = factor.count[0]
+    k = factor.size[0]
     column = factor.column[:k]
     for i in range(k):
         column[i] = products[factor.order[i]]
@@ -81,14 +81,14 @@ def append(factor: Cholesky, j: int, products: Floats, diagonal: float, forced: 
         factor.upper[i, k] = column[i]
     factor.upper[k, k] = np.sqrt(max(square, least))
     factor.order[k] = j
-    factor.count[0] = k + 1
+    factor.size[0] = k + 1
     return True
 
 
 @scalar_helper
 def remove(factor: Cholesky, position: int) -> None:
     """Close the gap that a column leaves, and restore the triangle by plane rotations."""
-    k, upper = factor.count[0] - 1, factor.upper
+    k, upper = factor.size[0] - 1, factor.upper
     for i in range(position):
         row = upper[i, position : k + 1]
         for j in range(len(row) - 1):
@@ -104,20 +104,53 @@ def remove(factor: Cholesky, position: int) -> None:
             above, below = top[j], bottom[j]
             result[j], top[j] = cosine * above + sine * below, cosine * below - sine * above
         factor.order[i] = factor.order[i + 1]
-    factor.count[0] = k
+    factor.size[0] = k
 
 
 @scalar_helper
 def solve(factor: Cholesky, vector: Floats) -> None:
     """Multiply `vector`, of length k, by the matrix's inverse."""
-    upper, k = factor.upper, len(vector)
-    _solve_transposed(upper, vector)
-    for i in range(k - 1, -1, -1):
-        vector[i] = (vector[i] - dot(vector[i + 1 :], upper[i, i + 1 :])) / upper[i, i]
+    _solve_transposed(factor.upper, vector)
+    _solve_upper(factor.upper, vector)
 
 
-@scalar_helper
+# Both substitutions take four rows at a time, since each pass over the vector has a fixed cost.
+
+
+@inner_kernel
 def _solve_transposed(upper: Floats, vector: Floats) -> None:
-    for i in range(len(vector)):
-        vector[i] /= upper[i, i]
-        subtract(vector[i + 1 :], vector[i], upper[i, i + 1 :])
+    for first in range(0, len(vector), 4):
+        last = min(first + 4, len(vector))
+        for i in range(first, last):
+            vector[i] /= upper[i, i]
+            for offset in range(1, 4):
+                if i + offset < last:
+                    vector[i + offset] -= vector[i] * upper[i, i + offset]
+        if last < len(vector):
+            rest, (a, b, c, d) = vector[last:], _four_rows(upper, first, last)
+            p, q, r, s = vector[first], vector[first + 1], vector[first + 2], vector[first + 3]
+            for j in range(len(rest)):
+                rest[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
+
+
+@inner_kernel
+def _solve_upper(upper: Floats, vector: Floats) -> None:
+    for first in range((len(vector) - 1) // 4 * 4, -1, -4):
+        last = min(first + 4, len(vector))
+        if last < len(vector):
+            solved, (a, b, c, d) = vector[last:], _four_rows(upper, first, last)
+            p, q, r, s = vector[first], vector[first + 1], vector[first + 2], vector[first + 3]
+            for j in range(len(solved)):
+                x = solved[j]
+                p, q, r, s = p - x * a[j], q - x * b[j], r - x * c[j], s - x * d[j]
+            vector[first], vector[first + 1], vector[first + 2], vector[first + 3] = p, q, r, s
+        for i in range(last - 1, first - 1, -1):
+            for offset in range(1, 4):
+                if i + offset < last:
+                    vector[i] -= upper[i, i + offset] * vector[i + offset]
+            vector[i] /= upper[i, i]
+
+
+@inner_kernel
+def _four_rows(upper: Floats, i: int, start: int) -> tuple[Floats, Floats, Floats, Floats]:
+    return upper[i, start:], upper[i + 1, start:], upper[i + 2, start:], upper[i + 3, start:]

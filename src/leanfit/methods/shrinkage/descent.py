@@ -33,7 +33,11 @@ class Sweeps:
             starts, places, values = np.arange(len(z) + 1) * len(roots), np.empty(0), z * roots
         # Groups are orthonormal under the prior weights.
         ceiling = float((weights / (loss.response.weights_or_ones + 1e-300)).max())
-        rows = starts.astype(np.uint64), places.astype(np.uint32), values.ravel()
+        rows = (
+            starts.astype(np.uint64),
+            places.astype(np.int32, copy=False).view(np.uint32),
+            values.ravel(),
+        )
         self.state = Descent(*rows, ceiling, np.zeros(len(roots)), *np.zeros((6, len(coef))))
         measure(self.state, roots * z[0, 0])
 

@@ -9,6 +9,9 @@ from leanfit.core.arrays import Floats, Ints
 from leanfit.methods.shrinkage.newton import minimised
 from leanfit.methods.shrinkage.objective import Objective
 
+# Up to this many cells a step takes longer to call than to compute, so all levels share each step.
+_SMALL = 30_000
+
 
 class Solutions(NamedTuple):
     """One row for each level. Coordinates other than `columns` are zero."""
@@ -22,6 +25,11 @@ class Solutions(NamedTuple):
     def rows(self, rows: slice | Ints) -> "Solutions":
         return Solutions(self.columns, *[values[rows] for values in self[1:]])
 
+    def trimmed(self) -> "Solutions":
+        """Without the coordinates that are zero in all rows."""
+        used = self.coef.any(axis=0)
+        return self._replace(columns=self.columns[used], coef=self.coef.compress(used, axis=1))
+
     def on(self, columns: Ints) -> "Solutions":
         """The same solutions over these ascending columns, less whatever lies outside them."""
         if np.array_equal(columns, self.columns):
@@ -29,7 +37,7 @@ class Solutions(NamedTuple):
         places = np.minimum(np.searchsorted(columns, self.columns), len(columns) - 1)
         shared = columns[places] == self.columns
         coef = np.zeros((len(self.level), len(columns)))
-        coef[:, places[shared]] = self.coef[:, shared]
+        coef[:, places[shared]] = self.coef if shared.all() else self.coef[:, shared]
         return self._replace(columns=columns, coef=coef)
 
 
@@ -45,7 +53,7 @@ def follow(objective: Objective, levels: Floats, known: Solutions) -> Iterator[S
         batch, levels = levels[:count], levels[count:]
         points = minimised(objective, batch, _predicted(known, batch))
         found = Solutions(known.columns, batch, points.coef, points.loss, points.gap)
-        known = joined([known.rows(slice(-1, None)), found])
+        known = joined([known.rows(slice(-1, None)), found.rows(slice(-2, None))])
         yield found
 
 
@@ -53,6 +61,8 @@ def _batch_length(objective: Objective, coef: Floats) -> int:
     if objective.loss.family.least_squares:
         # As many as keep one compiled call short.
         return max(8, 50_000_000 // len(coef) ** 2)
+    if objective.loss.n * (len(coef) + 20) < _SMALL:
+        return 100
     # The more rows there are to a coefficient, the less the Hessian changes along the path.
     return int(np.clip(objective.loss.n // (2 * np.count_nonzero(coef) + 2), 6, 12))
 

@@ -63,7 +63,7 @@ def _interpolated(objective: Objective, solutions: Solutions) -> Floats:
     is_knot = np.diff(np.floor(depths), prepend=-np.inf) > 0
     is_knot[np.argmax(depths)] = True
     knots = np.flatnonzero(is_knot)
-    shares = np.array(map_threads(trace, knots)) / counts[knots]
+    shares = np.array(map_threads(trace, knots.tolist())) / counts[knots]
     if len(knots) > 1:
         shares = np.exp(PchipInterpolator(depths[knots], np.log(shares))(depths))
     return counts * shares
@@ -71,7 +71,7 @@ def _interpolated(objective: Objective, solutions: Solutions) -> Floats:
 
 def _traces(objective: Objective, run: Solutions) -> Floats:
     checkpoint()
-    used = (group_norms(objective.penalty, run.coef) > 0).any(axis=0)
+    used = group_norms(objective.penalty, run.coef).max(axis=0) > 0
     used[0] = True
     penalty, columns = restricted(objective.penalty, used)
     hessian = objective.loss.hessian(run.coef[len(run.coef) // 2], columns)

@@ -56,14 +56,15 @@ class GramLoss(Loss):
     def __init__(self, problem: Problem, scaling: Scaling) -> None:
         self.family, self.n = problem.family, problem.n
         gram, weight = problem.gram, problem.rows.moments.weight
-        self.matrix = np.zeros_like(gram)
-        self.matrix[0, 0] = problem.intercept
-        np.divide(scaling.scaled_gram(gram[:-1, :-1]), weight, out=self.matrix[1:, 1:])
+        self.matrix = np.empty_like(gram)
+        self.matrix[0], self.matrix[:, 0], self.matrix[0, 0] = 0, 0, problem.intercept
+        scaling.scaled_gram(gram[:-1, :-1], out=self.matrix[1:, 1:])
+        self.matrix[1:] /= weight
         self.linear = np.append(0.0, scaling.scaled(gram[-1, :-1]) / weight)
         self.total = gram[-1, -1] / weight
 
     def values(self, coef: Floats) -> Values:
-        slope = self.linear - coef @ self.matrix
+        slope = self.linear - thin_product(coef, self.matrix)
         squares = np.maximum(self.total - np.vecdot(coef, self.linear + slope), 0)
         return Values(slope, squares / 2, squares, np.ones(len(coef)))
 
@@ -158,6 +159,13 @@ class RowLoss(Loss):
             block.take(cut) for cut in slices(len(block), min(4, block.x.size // _PIECE_CELLS))
         ]
         return _total(map_threads(by_pieces, parts)) / self.weight
+
+
+def thin_product(coef: Floats, matrix: Floats) -> Floats:
+    """`coef @ matrix`, with less work where few coefficients are in use."""
+    if len(matrix) > 100 and 3 * len(used := np.flatnonzero(coef.any(axis=0))) < len(matrix):
+        return coef[:, used] @ matrix[used]
+    return coef @ matrix
 
 
 def _total(parts: Iterable[Floats]) -> Floats:

@@ -47,21 +47,23 @@ def minimised(objective: Objective, levels: Floats, start: Floats) -> Points:
 def unpenalised(objective: Objective, free: Bools, start: Floats) -> Points:
     """The minimum of the loss alone over the marked coordinates, with all others at zero."""
     reach = by_column(objective.penalty, objective.penalty.reach)
-    barrier = Penalty(np.arange(len(free) + 1), BARRED * ~free, np.zeros(len(free)), reach)
+    barrier = Penalty(
+        np.arange(len(free) + 1), np.where(free, 0.0, BARRED), np.zeros(len(free)), reach
+    )
     return minimised(replace(objective, penalty=barrier), np.ones(1), start[None].copy())
 
 
 def _step_while_brisk(objective: Objective, points: Points, rows: Ints) -> Ints:
     """Improve these rows in place with one Hessian, and return those that are left unsolved."""
-    current = _taken(points, rows)
+    current = points if len(rows) == len(points.level) else _taken(points, rows)
     quadratic = Quadratic(objective, current)
     while True:
         checkpoint()
         moved = _damped(objective, current, quadratic.minima(current))
+        unsolved, brisk = ~(moved.gap <= objective.goal), moved.gap < _BRISK * current.gap
         _put(points, rows, moved)
-        unsolved = ~(moved.gap <= objective.goal)
         rows = rows[unsolved]
-        if not (len(rows) and (moved.gap < _BRISK * current.gap)[unsolved].all()):
+        if not (len(rows) and brisk[unsolved].all()):
             return rows
         current = moved if unsolved.all() else _taken(moved, unsolved)
 

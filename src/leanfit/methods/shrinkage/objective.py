@@ -1,8 +1,10 @@
 """A loss with its penalty."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.kernels.penalty import Penalty, Points, certify
@@ -53,6 +55,6 @@ def group_norms(penalty: Penalty, vectors: Floats) -> Floats:
     return np.sqrt(np.add.reduceat(vectors**2, penalty.starts[:-1], axis=-1))
 
 
-def by_column(penalty: Penalty, values: Floats) -> Floats:
+def by_column(penalty: Penalty, values: NDArray[Any]) -> NDArray[Any]:
     """Each group's value, repeated for its columns."""
     return values.repeat(penalty.starts[1:] - penalty.starts[:-1], axis=-1)

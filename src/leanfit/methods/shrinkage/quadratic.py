@@ -8,7 +8,7 @@ from leanfit.kernels.active_set import minimise_each, new_search
 from leanfit.kernels.active_step import Search
 from leanfit.kernels.penalty import Points
 from leanfit.methods.shrinkage.descent import Sweeps
-from leanfit.methods.shrinkage.losses import ColumnLoss
+from leanfit.methods.shrinkage.losses import ColumnLoss, thin_product
 from leanfit.methods.shrinkage.objective import BARRED, Objective, group_norms, restricted
 
 # A group is included if its slope is this share of what would make it enter.
@@ -51,7 +51,8 @@ class Quadratic:
         # Along a path the Hessian changes mostly in size. Dividing all else by that is free.
         stretch = self.variance / points.variance
         coef = points.coef.take(self.columns, axis=1)
-        linear = points.slope.take(self.columns, axis=1) * stretch[:, None] + coef @ self.hessian
+        linear = points.slope.take(self.columns, axis=1) * stretch[:, None]
+        linear += thin_product(coef, self.hessian)
         if self.search is None or len(coef) > _NEARBY:
             self.search = new_search(self.hessian, self.penalty, coef[0])
         minimise_each(self.search, points.level * stretch, linear, coef, self.objective.null_loss)

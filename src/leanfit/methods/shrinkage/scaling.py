@@ -30,17 +30,21 @@ class Scaling:
     mean_square: Floats  # of each scaled column
     factor: Floats  # multiplies the penalty
 
-    def scaled(self, matrix: Floats) -> Floats:
-        """`matrix @ T` as a new array: rows of the design, or gradients, in scaled terms."""
-        result = matrix * self.multiplier
-        for first, rotation in self.rotations.items():
-            span = slice(first, first + len(rotation))
-            result[..., span] = matrix[..., span] @ rotation
+    def scaled(self, matrix: Floats, out: Floats | None = None) -> Floats:
+        """`matrix @ T`: rows of the design, or gradients, when scaled. `out` may be `matrix`."""
+        blocks = {
+            first: matrix[..., first : first + len(rotation)] @ rotation
+            for first, rotation in self.rotations.items()
+        }
+        result = np.multiply(matrix, self.multiplier, out=out)
+        for first, block in blocks.items():
+            result[..., first : first + block.shape[-1]] = block
         return result
 
-    def scaled_gram(self, gram: Floats) -> Floats:
-        """`T' @ gram @ T` as a new array."""
-        return self.scaled(self.scaled(gram).T).T
+    def scaled_gram(self, gram: Floats, out: Floats | None = None) -> Floats:
+        """`T' @ gram @ T`, as a new array unless `out` is given."""
+        result = self.scaled(gram, out)
+        return self.scaled(result.T, result.T).T
 
     def unscaled(self, coef: Floats) -> Floats:
         """`coef @ T'`: coefficients of the scaled columns, in the data's own units."""

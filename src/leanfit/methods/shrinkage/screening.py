@@ -56,7 +56,7 @@ class Design:
         scaling = self.scaling.on(columns)
         taken = self.x.take(columns, axis=1) if self.x.flags.c_contiguous else self.x[:, columns]
         taken -= scaling.mean
-        return scaling.scaled(taken)
+        return scaling.scaled(taken, taken)
 
     def slopes(self, residuals: Floats) -> Floats:
         """Of all coordinates, but with 0 for the intercept."""
@@ -64,11 +64,11 @@ class Design:
         if not self.sparse:
             raw = product(residuals, self.x)
             raw -= residuals.sum(axis=1)[:, None] * self.scaling.mean
-            slopes[:, 1:] = self.scaling.scaled(raw)
+            self.scaling.scaled(raw, slopes[:, 1:])
             return slopes
 
         def fill(rows: slice) -> None:
-            np.multiply(residuals[rows] @ self.x, self.scaling.multiplier, out=slopes[rows, 1:])
+            self.scaling.scaled(residuals[rows] @ self.x, slopes[rows, 1:])
 
         map_threads(fill, slices(len(residuals), thread_count() if self.x.nnz > 100_000 else 1))
         return slopes
@@ -90,18 +90,32 @@ def follow_screened(
         run, groups = _plan(design, penalty, held, known_levels, slopes, levels)
         part, columns = restricted(penalty, groups)
         loss, known = design.loss_on(columns, earlier), known.on(columns)
-        earlier = columns, loss
+        earlier = None if design.sparse else (columns, loss)
         found = joined(list(follow(replace(whole, loss=loss, penalty=part), run, known)))
-        checked = design.slopes(loss.residuals(found.coef))
-        violated = (group_norms(penalty, checked) > run[:, None] * penalty.l1) & ~groups
-        sound = int(np.argmax(np.append(violated.any(axis=1), True)))
-        needed = violated.any(axis=0) if sound else violated.any(axis=0) | groups
+        sound, violators, checked = _check(design, penalty, groups, run, loss.residuals(found.coef))
+        needed = violators if sound else violators | groups
         if sound:
             found, levels = found.rows(slice(sound)), levels[sound:]
-            ends = [max(0, sound - 5), sound - 1]
-            known_levels, slopes = run[ends], checked[ends]
-            known = joined([known, found]).rows(slice(-2, None))
+            known_levels, slopes = run[_ends(sound)], checked
+            known = joined([known, found]).rows(np.array([-2, -1]))
             yield found
+
+
+def _check(
+    design: Design, penalty: Penalty, groups: Bools, run: Floats, residuals: Floats
+) -> tuple[int, Bools, Floats]:
+    """How many solutions stand, the groups that violate the rest, and slopes at `_ends`."""
+    slopes = design.slopes(residuals)
+    sound, violators = 0, np.zeros(len(groups), dtype=bool)
+    for level, slope in zip(run, slopes, strict=True):
+        violators |= (group_norms(penalty, slope) > level * penalty.l1) & ~groups
+        sound += not violators.any()
+    return sound, violators, slopes[_ends(sound)]
+
+
+def _ends(sound: int) -> list[int]:
+    """The two solutions that the slopes' trend is taken from."""
+    return [max(0, sound - 5), sound - 1]
 
 
 def _used_groups(penalty: Penalty, known: Solutions) -> Bools:

@@ -11,9 +11,10 @@ from leanfit.core.lazy import lazy
 from leanfit.core.problem import Problem
 from leanfit.core.progress import progress
 from leanfit.fitting.scoring import Scorer
+from leanfit.kernels.penalty import Penalty
 from leanfit.methods.shrinkage.follow import Solutions, follow, joined
 from leanfit.methods.shrinkage.grid import elastic_span
-from leanfit.methods.shrinkage.losses import GramLoss, Loss, RowLoss
+from leanfit.methods.shrinkage.losses import ColumnLoss, GramLoss, Loss, RowLoss
 from leanfit.methods.shrinkage.newton import unpenalised
 from leanfit.methods.shrinkage.objective import Objective, group_norms, penalty_of, restricted
 from leanfit.methods.shrinkage.scaling import Scaling
@@ -50,9 +51,7 @@ class Solver:
         if self.design is None:
             loss, penalty, columns = self._whole_loss, self.penalty, np.arange(self.problem.p + 1)
         else:
-            marks = np.zeros(self.problem.p + 1)
-            marks[0] = marks[columns] = 1
-            penalty, columns = restricted(self.penalty, group_norms(self.penalty, marks) > 0)
+            penalty, columns = self._whole_groups(columns)
             loss = self.design.loss_on(columns)
         return Objective(loss, penalty, self.null_loss, self.goal), columns
 
@@ -60,7 +59,7 @@ class Solver:
         """The largest and smallest penalty of the default grid, given `Scaling.curvatures`."""
         family, response = self.problem.family, self.problem.rows.response
         mean = sum(response.map(_response_total)) / self.problem.weight
-        curvatures = max(family.variance(np.array(mean)), 1e-12) * curvatures
+        curvatures = np.maximum(family.variance(np.array(mean)), 1e-12) * curvatures
         return elastic_span(
             self._null_level * self.l1_ratio, curvatures, self.problem.n, self.l1_ratio
         )
@@ -68,21 +67,17 @@ class Solver:
     def solve(self, levels: Floats) -> Solutions:
         """The solutions at these descending penalties, over the coordinates that some use."""
         is_null = (levels >= self._null_level) & (self.l1_ratio > 0)
-        found = [
-            self.start.rows(np.zeros(is_null.sum(), dtype=np.int64))._replace(level=levels[is_null])
-        ]
+        nulls = self.start.rows(np.zeros(is_null.sum(), dtype=np.int64))
+        found = [nulls._replace(level=levels[is_null]).trimmed()]
         steps, wanted = _with_steps(levels[~is_null], self._null_level)
         done = 0
         with progress("Penalties") as report:
             for part in self._follow(steps):
-                found.append(part.rows(np.flatnonzero(wanted[done : done + len(part.level)])))
+                rows = np.flatnonzero(wanted[done : done + len(part.level)])
+                found.append(part.rows(rows).trimmed())
                 done += len(part.level)
                 report(done / len(steps))
-        used = np.zeros(self.problem.p + 1)
-        for part in found:
-            used[part.columns[part.coef.any(axis=0)]] = 1
-        used[0] = 1
-        columns = restricted(self.penalty, group_norms(self.penalty, used) > 0)[1]
+        columns = self._whole_groups(np.concatenate([part.columns for part in found]))[1]
         return joined([part.on(columns) for part in found])
 
     def in_data_units(self, solutions: Solutions) -> tuple[Ints, Floats, Floats]:
@@ -91,6 +86,12 @@ class Solver:
         scaling = self.scaling.on(columns)
         coef = scaling.unscaled(solutions.coef[:, 1:])
         return columns, coef, self.shift + solutions.coef[:, 0] - coef @ scaling.mean
+
+    def _whole_groups(self, columns: Ints) -> tuple[Penalty, Ints]:
+        """The penalty and the coordinates of the intercept and these coordinates' groups."""
+        marks = np.zeros(self.problem.p + 1)
+        marks[0] = marks[columns] = 1
+        return restricted(self.penalty, group_norms(self.penalty, marks) > 0)
 
     def _follow(self, levels: Floats) -> Iterator[Solutions]:
         objective = self.objective_on(self.start.columns)[0]
@@ -125,6 +126,7 @@ class Solver:
         start = Solutions(columns, np.zeros(1), points.coef, points.loss, points.gap)
         if self.design is None:
             return start, points.slope
+        assert isinstance(objective.loss, ColumnLoss)
         return start, self.design.slopes(objective.loss.residuals(points.coef))
 
 
