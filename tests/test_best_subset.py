@@ -51,8 +51,7 @@ def test_every_size_equals_enumeration(kind, seeding):
         assert path.details["proven"].all()
         expected = [subset.rss for subset in best.values()]
         np.testing.assert_allclose(path.deviance, expected, rtol=1e-5, atol=perfect)
-        unsaturated = sum(size < problem.n - problem.intercept for size in best)
-        assert term_sets(path)[:unsaturated] == [s.terms for s in best.values()][:unsaturated]
+        assert term_sets(path) == [subset.terms for subset in best.values()]
 
 
 @pytest.mark.parametrize("kind", NOISY)

@@ -17,7 +17,10 @@ def jobs(seed):
     yield f"wide to size {WIDE_SIZES}", partial(wide, seed)
     yield f"recovery, wide, {SEEDS} seeds", partial(recovery, seed)
     for name in ("sparse-50", "half-50", "hard-50"):
-        yield f"optima found, {name}, {SEEDS} seeds", partial(optima, name, seed)
+        problems = (partial(workload, name, each) for each in range(seed, seed + SEEDS))
+        yield f"optima found, {name}, {SEEDS} seeds", partial(optima, problems)
+    problems = (partial(part_of_diabetes, each) for each in range(seed, seed + SEEDS))
+    yield f"optima found, 45 columns of diabetes-64, {SEEDS} seeds", partial(optima, problems)
     yield "1,000 x 100,000, default call", partial(memory, seed)
 
 
@@ -60,10 +63,15 @@ def recovery(seed):
     return Result("", seconds[0], "abess", seconds[1], 2, bool(found[0, 0] >= found[1, 0]), remark)
 
 
-def optima(name, seed):
+def part_of_diabetes(seed):
+    x, y = workload("diabetes-64")
+    return x[:, np.random.default_rng(seed).permutation(64)[:45]], y
+
+
+def optima(problems):
     hits = []
-    for each in range(seed, seed + SEEDS):
-        x, y = workload(name, each)
+    for problem in problems:
+        x, y = problem()
         found, best = (lf.best_subset(x, y, prove=prove).path for prove in ("none", "all"))
         hits.extend(found["deviance"] <= best["deviance"] * (1 + 1e-9))
     seconds, _ = timed(lambda: lf.best_subset(x, y, prove="none"))

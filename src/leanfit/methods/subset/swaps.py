@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.runtime import product
@@ -17,8 +18,11 @@ from leanfit.methods.subset.nested import offer_all
 # With more columns than this, moves are scored among a working set, which is renewed in rounds.
 _NARROW = 300
 _ROUNDS = 8
-# Runners-up lead out of local optima, which correlated columns have many of.
-_WIDEST_BEAM = 6
+# Runners-up of each size lead out of local optima. Collinear columns, of which one has less than
+# this share of its sum of squares to itself, have many more of those.
+_BEAM, _COLLINEAR_BEAM, _COLLINEAR = 4, 32, 0.05
+# Past this many columns the beam narrows, so that time grows little faster than the columns.
+_FULL_BEAM_WIDTH = 72
 # Columns that enter the working set in a round, and the most sizes that nominate them.
 _NEWCOMERS, _NOMINATING_SIZES = 120, 16
 # Multiplications between two looks at the clock.
@@ -109,7 +113,7 @@ class WorkingSet:
         """The better, at each size, of what is reached from these models and from the full one."""
         leaders, width = self.leaders, len(self.gram) - 1
         starts = ((size, members[self.chosen]) for size, members in models.items())
-        beam = max(1, min(_WIDEST_BEAM, _NARROW // width)) if backward else 1
+        beam = self._beam() if backward else 1
         # A step beyond the largest size lets that size, too, be reached from above.
         records = self.improved(starts, min(width, leaders.max_size + 2), budget, beam=beam)
         if backward and not leaders.problem.wide and not budget.exhausted:
@@ -120,6 +124,13 @@ class WorkingSet:
             for ours, theirs in zip(records, other, strict=True):
                 ours[better] = theirs[better]
         return records
+
+    def _beam(self) -> int:
+        width = len(self.gram) - 1
+        factor, singular = lapack.dpotrf(self.gram[:-1, :-1])
+        collinear = singular or factor.diagonal().min() ** 2 < _COLLINEAR
+        beam = min(_COLLINEAR_BEAM, width // 2) if collinear else _BEAM
+        return max(1, int(beam * min(1, _FULL_BEAM_WIDTH / width) ** 2))
 
     def models(self, records: Best) -> dict[int, Bools]:
         """The recorded models by size, as marks on all of the problem's terms."""
