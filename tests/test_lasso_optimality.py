@@ -1,7 +1,5 @@
 """The optimality conditions hold along whole paths, on every road through the solver."""
 
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,12 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from penalty_conditions import correlated, draw_response, violation_of, worst_violation
 from scipy import sparse
+from streams import streamed
 
 import leanfit as lf
 from leanfit.core.block import Block
 from leanfit.core.family import FAMILIES
 from leanfit.core.problem import Problem
-from leanfit.core.rows import MemoryRows, Rows
+from leanfit.core.rows import MemoryRows
 from leanfit.core.task import Task
 from leanfit.core.terms import Terms
 from leanfit.methods.keywords import ElasticNetKeywords
@@ -89,11 +88,11 @@ def test_factors_as_groups(seed, shape, family, l1_ratio):
 )
 def test_large_sparse_active_sets(family, l1_ratio):
     rng = np.random.default_rng(1)
-    x = sparse.random_array((1200, 2000), density=0.004, rng=rng, format="csc")
+    x = sparse.random_array((900, 1100), density=0.006, rng=rng, format="csc")
     x = x[:, np.diff(x.indptr) > 0]
     y = draw_response(rng, x @ rng.normal(size=x.shape[1]), family)
-    shared = {"family": family, "l1_ratio": l1_ratio, "weights": rng.uniform(0.5, 2, 1200)}
-    fit = lf.elastic_net(x, y, penalty=[0.05, 0.02, 0.008], by="ebic", tol=TOL, **shared)
+    shared = {"family": family, "l1_ratio": l1_ratio, "weights": rng.uniform(0.5, 2, 900)}
+    fit = lf.elastic_net(x, y, penalty=[0.05, 0.02, 0.005], by="ebic", tol=TOL, **shared)
     assert fit.path["size"].max() > 450
     assert violation_of(fit, x, y, **shared) < ALLOWED
 
@@ -123,30 +122,11 @@ def test_far_more_active_groups_than_rows(family):
 @pytest.mark.parametrize("order", "CF")
 def test_rows_in_several_pieces_give_one_answer_on_any_number_of_threads(order):
     rng = np.random.default_rng(3)
-    x = np.asarray(correlated(rng, 12_000, 50), order=order)
+    x = np.asarray(correlated(rng, 11_000, 50), order=order)
     y = draw_response(rng, x[:, 0] - x[:, 9], "binomial")
     one, two = (lf.lasso(x, y, penalty=[0.1, 0.03, 0.004], by="bic", n_jobs=k) for k in (1, 2))
     assert one.coef_path.equals(two.coef_path)
     assert violation_of(one, x, y, family="binomial") < ALLOWED
-
-
-class Passes(Rows):
-    in_memory = False
-
-    def __init__(self, whole):
-        self.whole = whole
-        self.count, self.width = whole.x.shape
-
-    @property
-    def block(self):
-        raise AssertionError("all rows were asked for at once")
-
-    def with_columns(self, columns):
-        return Passes(self.whole.with_columns(columns))
-
-    def map(self, function):
-        function = pickle.loads(pickle.dumps(function))
-        return (function(self.whole.take(rows)) for rows in np.array_split(range(self.count), 3))
 
 
 @pytest.mark.parametrize("family", FAMILY_NAMES)
@@ -157,9 +137,9 @@ def test_rows_that_are_not_in_memory(family, l1_ratio):
     block = Block(x, draw_response(rng, x[:, 0] - 2, family), rng.uniform(1, 2, 90), x[:, 1] / 9)
     terms = Terms(list("abcd"), list("abbbcd"), np.array([0, 1, 4, 5, 6]), np.arange(4) == 3)
     keywords = ElasticNetKeywords(l1_ratio=l1_ratio, relax=True, tol=TOL, penalty=[0.1, 0.01, 0])
-    held, streamed = (
+    held, passed = (
         elastic_net(Problem(rows, terms, FAMILIES[family]), keywords, Task())
-        for rows in (MemoryRows(block), Passes(block))
+        for rows in (MemoryRows(block), streamed(block))
     )
     for name in ("coef", "intercept", "deviance", "df"):
-        np.testing.assert_allclose(getattr(streamed, name), getattr(held, name), atol=1e-6)
+        np.testing.assert_allclose(getattr(passed, name), getattr(held, name), atol=1e-6)

@@ -61,6 +61,8 @@ def _batch_length(objective: Objective, coef: Floats) -> int:
     if objective.loss.family.least_squares:
         # As many as keep one compiled call short.
         return max(8, 50_000_000 // len(coef) ** 2)
+    if not objective.loss.in_memory:
+        return 25  # the fewest passes
     if objective.loss.n * (len(coef) + 20) < _SMALL:
         return 100
     # The more rows there are to a coefficient, the less the Hessian changes along the path.

@@ -41,6 +41,7 @@ class Values(NamedTuple):
 class Loss(ABC):
     family: Family
     n: int
+    in_memory = True
 
     @abstractmethod
     def values(self, coef: Floats) -> Values: ...
@@ -124,6 +125,7 @@ class RowLoss(Loss):
     def __init__(self, problem: Problem, scaling: Scaling) -> None:
         self.family, self.n, self.weight = problem.family, problem.n, problem.weight
         self.rows, self.scaling, self.unit = problem.rows, scaling, float(problem.intercept)
+        self.in_memory = problem.rows.in_memory
         deviations = np.sqrt(np.maximum(problem.gram.diagonal()[:-1], 0) / self.weight)
         far = (np.abs(scaling.mean) > _FAR * deviations) & (deviations > 0)
         self.origin = scaling.mean * far
@@ -150,7 +152,7 @@ class RowLoss(Loss):
     def _sum(self, function: Callable[[Block], Floats]) -> Floats:
         """One pass. Rows in memory are cut here, which spares a fold its copy."""
         by_pieces = partial(_sum_of_pieces, function)
-        if not self.rows.in_memory:
+        if not self.in_memory:
             return _total(self.rows.map(by_pieces)) / self.weight
         block = self.rows.masked
         if block.x.size <= _PIECE_CELLS:

@@ -57,9 +57,10 @@ class Solver:
 
     def span(self, curvatures: Floats) -> tuple[float, float]:
         """The largest and smallest penalty of the default grid, given `Scaling.curvatures`."""
-        family, response = self.problem.family, self.problem.rows.response
-        mean = sum(response.map(_response_total)) / self.problem.weight
-        curvatures = np.maximum(family.variance(np.array(mean)), 1e-12) * curvatures
+        family = self.problem.family
+        if not family.least_squares:
+            mean = sum(self.problem.rows.response.map(_response_total)) / self.problem.weight
+            curvatures = curvatures * np.maximum(family.variance(np.array(mean)), 1e-12)
         return elastic_span(
             self._null_level * self.l1_ratio, curvatures, self.problem.n, self.l1_ratio
         )
