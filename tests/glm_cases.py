@@ -114,7 +114,7 @@ def peer_deviance(problem, columns):
     if not len(rest):
         return 0.0
     fit = peer_fit(problem.on(MemoryRows(block.take(rest))), columns)
-    return fit.deviance if fit.converged else minimised(problem.family.name, fit.model)
+    return min(fit.deviance, minimised(problem.family.name, fit.model))
 
 
 def minimised(family, model):

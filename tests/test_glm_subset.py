@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from tables import table
 
 import leanfit as lf
+from leanfit.core.family import FAMILIES, Poisson
 from leanfit.core.runtime import using_threads
 from leanfit.core.task import Task
 from leanfit.core.terms import Terms
@@ -191,6 +192,31 @@ def test_swap_search_finds_nearly_every_optimum():
             )
         hits += list(rough <= exact + 1e-7)
     assert np.mean(hits) >= 0.95
+
+
+def test_a_new_family_needs_no_bound_on_its_variance(monkeypatch):
+    class Counts(Poisson):
+        name, variance_slope = "counts", np.inf
+
+    monkeypatch.setitem(FAMILIES, "counts", Counts())
+    block = random_problem(0, 80, 7, "poisson").rows.block
+    new, known = (lf.best_subset(block.x, block.y, family=name) for name in ("counts", "poisson"))
+    assert_allclose(new.path["bic"], known.path["bic"])
+    assert new.path["proven"].all()
+
+
+def test_time_limit_leaves_a_valid_gap():
+    block = random_problem(4, 300, 25).rows.block
+    stopped, exact = (lf.best_subset(block.x, block.y, time_limit=limit) for limit in (0, 60))
+    assert exact.optimal and not stopped.optimal
+    assert stopped.path["bic"].min() - stopped.gap <= exact.path["bic"].min()
+
+
+def test_cross_validation_and_threads_agree():
+    block = random_problem(6, 200, 9).rows.block
+    one, two = (lf.best_subset(block.x, block.y, by="cv", cv=4, n_jobs=jobs) for jobs in (1, 2))
+    assert_allclose(one.path["cv_error"], two.path["cv_error"])
+    assert one.optimal and one.terms == two.terms
 
 
 def test_default():

@@ -131,7 +131,7 @@ class BatchFitter:
     def settle(self, batch: Batch, tolerance: float, reach: float = 0.5) -> Ints:
         """Iterate on the open models, and count the steps of each. Slow ones stay open."""
         family, sample = self.problem.family, self.sample
-        steps = np.zeros(len(batch.count), dtype=np.int64)
+        steps = np.zeros(len(batch.width), dtype=np.int64)
         for _ in range(_MOST_STEPS):
             active = np.flatnonzero(batch.status == OPEN)
             if not len(active):
@@ -147,7 +147,7 @@ class BatchFitter:
 
     def fit_of(self, batch: Batch, m: int) -> Fit:
         """The fit of a model that `settle` has taken as far as it could."""
-        first, count = int(self.problem.intercept), batch.count[m]
+        first, count = int(self.problem.intercept), batch.width[m]
         columns, settled = batch.columns[m, first:count].copy(), batch.status[m] == SETTLED
         position = batch.coef[m, :count] + (batch.step[m, :count] if settled else 0)
         coef = position[first:] / self.scale[columns]
@@ -195,6 +195,6 @@ def _sample(problem: Problem, block: Block, z: Floats, mean: float, least: float
     level = family.link(np.array([mean]))[0] - prior @ offset / prior.sum()
     level = float(level) if problem.intercept else 0.0
     deviance = float(prior @ family.unit_deviance(y, offset + level)) * (1 + 1e-9)
-    vanishing = VANISHED * family.on_edge(y)
+    vanishing = np.where(family.on_edge(y), VANISHED, 0.0)
     slope = float(family.variance_slope)
     return Sample(z, y, prior, offset, vanishing, slope, level, deviance, least)

@@ -15,7 +15,8 @@ def coefficient_covariance(problem: Problem, fit: Fit) -> Floats:
     It is not scaled by the dispersion. Coefficients that diverge have rows and columns of NaN.
     """
     if problem.family.least_squares:
-        spread = np.linalg.inv(independent_factor(problem, fit.columns)[1][:-1, :-1])
+        factor = independent_factor(problem, fit.columns)[1][:-1, :-1]
+        spread = np.linalg.inv(factor).astype(float)
         weight = problem.rows.response.moments.weight
         return _covariance(problem, spread, problem.center[fit.columns], weight)
     curvature = Curvature(problem, fit)

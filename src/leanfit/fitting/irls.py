@@ -62,7 +62,7 @@ def fit_glm(problem: Problem, columns: Ints, start: Fit | None = None) -> Fit:
         newton.start_from_responses(facts.mean)
     last_step = newton.converge()
     sums, basis = newton.sums, newton.basis
-    gain = sums.score @ last_step
+    gain = float(sums.score @ last_step)
     if sums.vanished_rows:
         fit = Fit(columns, *basis.model(newton.position), sums.deviance)
         curvature = Curvature(problem, fit)
@@ -70,7 +70,7 @@ def fit_glm(problem: Problem, columns: Ints, start: Fit | None = None) -> Fit:
             separated = columns[curvature.diverging[problem.intercept :]]
             # On an exponential tail, a step promises half of what is left.
             limit = sums.deviance - 2 * gain if facts.cleaned(curvature.deviance) else 0.0
-            return fit._replace(deviance=float(limit), separated=tuple(separated.tolist()))
+            return fit._replace(deviance=limit, separated=tuple(separated.tolist()))
     deviance = facts.cleaned(sums.deviance - gain)
     return Fit(columns, *basis.model(newton.position + last_step), deviance)
 
@@ -92,7 +92,7 @@ class _Newton:
     def start_from_responses(self, mean_response: float) -> None:
         """Regress shrunken responses on the columns, which is a sound start with any offset."""
         sums = self._total(partial(_sums_near_responses, self.family, mean_response))
-        self.position = np.linalg.lstsq(sums.information, sums.score)[0]
+        self.position = np.linalg.lstsq(sums.information, sums.score)[0].astype(float)
         self.sums = self.sums_at(self.position)
 
     def starts_at(self, position: Floats, expected: float) -> bool:
@@ -101,7 +101,7 @@ class _Newton:
         if self.sums.deviance <= expected + 1e6 * self.tolerance:
             return True
         step = _solved(self.sums)
-        return step is not None and step @ step <= 4 * len(step) and self._moves(step)
+        return step is not None and float(step @ step) <= 4 * len(step) and self._moves(step)
 
     def converge(self) -> Floats:
         """Iterate, and return the last small step, which is left to the caller."""
@@ -140,7 +140,7 @@ class _Newton:
 
     def _total(self, function: Callable[[Block], _Sums]) -> _Sums:
         checkpoint()
-        return _Sums(*map(sum, zip(*self.basis.map(function), strict=True)))
+        return _Sums._make(map(sum, zip(*self.basis.map(function), strict=True)))
 
 
 def _solved(sums: _Sums) -> Floats | None:

@@ -12,10 +12,12 @@ from leanfit.fitting.fit import Fit
 from leanfit.kernels.glm_duality import bound_neighbours
 from leanfit.kernels.glm_newton import SETTLED
 
+Groups = Sequence[Ints | range]
+
 # A column that keeps less than this share of its square, given the others, gets no bound.
 _WEAK = 1e-8
 # Bounds are lowered by this share, for rounding in the deviance itself.
-MARGIN = 1e-10
+_MARGIN = 1e-10
 
 
 class Forecast(NamedTuple):
@@ -36,7 +38,7 @@ class Neighbours:
             fitter.settle(batch, 1e3 * fitter.tolerance)
             self.sound = batch.status[0] == SETTLED
         if self.sound:
-            count = batch.count[0]
+            count = batch.width[0]
             self.columns = batch.columns[0, :count]
             self.z = fitter.sample.z[self.columns]
             self.weights, self.shift = batch.weights[0], batch.shift[0]
@@ -47,17 +49,17 @@ class Neighbours:
             mu = fitter.problem.family.mean(batch.coef[0, :count] @ self.z + sample.offset)
             self.residuals = np.where(self.weights > 0, sample.prior * (sample.y - mu), 0.0)
 
-    def adding(self, groups: Sequence[Ints]) -> Forecast:
+    def adding(self, groups: Groups) -> Forecast:
         """Of the models with each group of further columns."""
         return self._forecast(groups, self._additions, 0.0)
 
-    def dropping(self, groups: Sequence[Ints]) -> Forecast:
+    def dropping(self, groups: Groups) -> Forecast:
         """Of the models made of the fit's columns less each group."""
-        return self._forecast(groups, self._removals, self.fit.deviance * (1 - MARGIN))
+        return self._forecast(groups, self._removals, self.fit.deviance * (1 - _MARGIN))
 
     def _forecast(
         self,
-        groups: Sequence[Ints],
+        groups: Groups,
         moves_of: Callable[[Ints], tuple[Floats, Floats]],
         trivial: float,
     ) -> Forecast:
@@ -69,7 +71,7 @@ class Neighbours:
             moves, forecast = moves_of(columns)
             bounds = np.empty(len(which))
             bound_neighbours(self.weights, self.shift, moves, forecast, float(slope), bounds)
-            lower[which], change[which] = self.minimum * (1 - MARGIN) + bounds, forecast
+            lower[which], change[which] = self.minimum * (1 - _MARGIN) + bounds, forecast
 
         if self.sound:
             map_threads(fill, _by_width(groups, 4 * BATCH_CELLS // self.fitter.problem.n))
@@ -100,7 +102,7 @@ class Neighbours:
         return -np.einsum("gj,gjk->gk", pull, self.inverse[at]) @ self.z, (pull * coef).sum(axis=1)
 
 
-def _by_width(groups: Sequence[Ints], most: int) -> list[tuple[Ints, Ints]]:
+def _by_width(groups: Groups, most: int) -> list[tuple[Ints, Ints]]:
     """Runs of equally wide groups, of about `most` columns: their positions and their columns."""
     widths = np.fromiter(map(len, groups), np.int64, len(groups))
     jobs = []

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.glm_drops import Drops, admit_later, couple, joint_rise, pull_of
+from leanfit.kernels.glm_drops import Drops, admit_later, couple, find_moves, joint_rise, pull_of
 from leanfit.kernels.glm_duality import least_rise
 from leanfit.kernels.glm_newton import ABOVE, SETTLED, Batch, Sample, remaining
-from leanfit.kernels.glm_products import combine, entry_kernel, helper_kernel
+from leanfit.kernels.glm_products import helper_kernel
+from leanfit.kernels.gram_schmidt import vector_kernel
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -39,19 +40,20 @@ class Tree(NamedTuple):
     ceiling: Floats  # by deficiency and number of columns: the largest deviance of interest
 
 
-@entry_kernel
+@vector_kernel
 def branch(
     sample: Sample, batch: Batch, tree: Tree, nodes: Nodes, drops: Drops, children: Nodes
 ) -> int:
     """Write the children that cannot be ruled out, and return their number."""
     born = 0
-    for m in range(len(batch.count)):
+    for m in range(len(batch.width)):
         if batch.status[m] == ABOVE:
             continue
         count = _rank_terms(sample, batch, tree, nodes, m, drops)
         settled, first_born = batch.status[m] == SETTLED, born
-        if settled:
+        if settled and count:
             couple(batch, m, count, drops)
+            find_moves(sample.z, batch, m, count, drops)
         for g in range(count - 1, -1, -1):
             drops.alone[g] = batch.lower[m]
             if settled:
@@ -102,9 +104,8 @@ def _forecast_minimum(batch: Batch, m: int) -> float:
 
 @helper_kernel
 def _bound_alone(sample: Sample, batch: Batch, m: int, g: int, drops: Drops) -> None:
-    combine(sample.z, batch.columns[m, : batch.count[m]], drops.direction[g], drops.move)
     slope = sample.variance_slope
-    rise = least_rise(batch.weights[m], batch.shift[m], drops.move, drops.wald[g], slope)
+    rise = least_rise(batch.weights[m], batch.shift[m], drops.moves[g], drops.wald[g], slope)
     drops.alone[g] = max(drops.alone[g], _forecast_minimum(batch, m) + rise)
 
 
@@ -116,15 +117,16 @@ def _bound_jointly(
     base = _forecast_minimum(batch, m)
     base += joint_rise(batch, m, g, count, sample.variance_slope, drops)
     # The number of columns that are left when one more goes.
-    left = batch.count[m] - (batch.columns[m, 0] == len(sample.z) - 1) - drops.width[g] - 1
+    left = batch.width[m] - (batch.columns[m, 0] == len(sample.z) - 1) - drops.width[g] - 1
     later = np.int64(0)
-    for h in range(g + 1, count):
+    # The cheapest terms come first, so that little is left to sort.
+    for h in range(count - 1, g, -1):
         later = _insert(drops.ascending, later, drops.alone[h], drops.width[h])
     for r in range(max(0, left + 1 - len(bound)), later):
         bound[left - r] = max(bound[left - r], drops.ascending[r])
     for share in (0.0, 0.5, 1.0):
         total, later = base, np.int64(0)
-        for h in range(g + 1, count):
+        for h in range(count - 1, g, -1):
             total -= share * drops.bonus[h] / 2
             gain = (drops.gain[h] + share * drops.bonus[h]) / drops.width[h]
             later = _insert(drops.ascending, later, gain, drops.width[h])
@@ -218,6 +220,6 @@ def _start_child(
         position[j] = 0.0
     position[-1] = sample.cold_level
     if batch.status[m] == SETTLED:
-        for j in range(batch.count[m]):
+        for j in range(batch.width[m]):
             forecast = batch.coef[m, j] + batch.step[m, j] + drops.direction[g, j]
             position[batch.columns[m, j]] = forecast

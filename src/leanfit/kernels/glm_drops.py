@@ -7,12 +7,18 @@ terms. So glm_duality.py bounds all such models at once, given how far the sum c
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from leanfit.kernels.glm_duality import ROUNDING, inflation, largest
-from leanfit.kernels.glm_products import helper_kernel, sweep
+from leanfit.kernels.glm_products import (
+    Arguments,
+    blas_arguments,
+    combine_all,
+    helper_kernel,
+    sweep,
+)
 from leanfit.kernels.gram_schmidt import dot
 
 if TYPE_CHECKING:
@@ -46,18 +52,23 @@ class Drops(NamedTuple):
     alone: Floats  # a lower bound on the deviance without the term
     block: Floats
     ascending: Floats
-    # For each row: one move, the extremes of any sum of later moves, and a reach.
-    move: Floats
+    full_direction: Floats  # by the design's columns
+    moves: Floats  # each direction's shift of each row
+    # For each row: the extremes of any sum of later moves, and a reach.
     highest: Floats
     lowest: Floats
     reach: Floats
+    arguments: Arguments
 
 
-def empty_drops(width: int, n: int) -> Drops:
-    integers = {name: np.empty(width, dtype=np.int64) for name in ("term", "first", "width")}
-    squares = {name: np.empty((width, width)) for name in ("direction", "coupling", "block")}
-    rows = {name: np.empty(n) for name in ("move", "highest", "lowest", "reach")}
-    arrays: dict = {name: np.empty(width) for name in Drops._fields} | integers | squares | rows
+def empty_drops(width: int, most_terms: int, z: Floats) -> Drops:
+    columns, n = z.shape
+    arrays: dict[str, Any] = {name: np.empty(width) for name in Drops._fields}
+    arrays |= {name: np.empty(width, dtype=np.int64) for name in ("term", "first", "width")}
+    arrays |= {name: np.empty((width, width)) for name in ("direction", "coupling", "block")}
+    arrays |= {name: np.empty(n) for name in ("highest", "lowest", "reach")}
+    arrays["full_direction"] = np.empty((most_terms, columns))
+    arrays["moves"], arrays["arguments"] = np.empty((most_terms, n)), blas_arguments()
     return Drops(**arrays)
 
 
@@ -83,11 +94,11 @@ def pull_of(batch: Batch, m: int, first: int, width: int, drops: Drops) -> float
 
 @helper_kernel
 def couple(batch: Batch, m: int, count: int, drops: Drops) -> None:
-    """Find the moves of the first `count` terms, and the multiples in which to sum them."""
+    """Find the directions of the first `count` terms, and the multiples in which to sum them."""
     for g in range(count):
         first, direction = drops.first[g], drops.direction[g]
         pull = drops.pull[first : first + drops.width[g]]
-        for j in range(batch.count[m]):
+        for j in range(batch.width[m]):
             direction[j] = -dot(pull, batch.inverse[m, j, first:])
         drops.lead[g] = dot(pull, batch.step[m, first:])
         for h in range(count):
@@ -101,17 +112,27 @@ def couple(batch: Batch, m: int, count: int, drops: Drops) -> None:
             load += 2 * max(drops.coupling[g, h], 0.0) / (drops.wald[g] + drops.wald[h])
         drops.multiple[g] = _DISCOUNT / max(load, 1.0)
         drops.crowding[g] = drops.relief[g] = 0.0
-    for i in range(len(drops.move)):
+
+
+@helper_kernel
+def find_moves(z: Floats, batch: Batch, m: int, count: int, drops: Drops) -> None:
+    for g in range(count):
+        for column in range(len(z)):
+            drops.full_direction[g, column] = 0.0
+        for j in range(batch.width[m]):
+            drops.full_direction[g, batch.columns[m, j]] = drops.direction[g, j]
+    combine_all(z, drops.full_direction[:count], drops.moves, drops.arguments)
+    for i in range(len(drops.reach)):
         drops.highest[i] = drops.lowest[i] = 0.0
 
 
 @helper_kernel
 def admit_later(drops: Drops, g: int, count: int) -> None:
-    """Count term g, whose shift is in `move`, among those that may or may not be dropped.
+    """Count term g among those that may or may not be dropped.
 
     A positive coupling is paid only if both terms go, so charging each a share is safe.
     """
-    multiple, move, highest, lowest = drops.multiple[g], drops.move, drops.highest, drops.lowest
+    multiple, move, highest, lowest = drops.multiple[g], drops.moves[g], drops.highest, drops.lowest
     for i in range(len(move)):
         part = multiple * move[i]
         highest[i] += part if part > 0 else 0.0
@@ -133,7 +154,7 @@ def joint_rise(batch: Batch, m: int, g: int, count: int, slope: float, drops: Dr
     `bonus`, after taking off half the sum of all bonuses.
     """
     weights, shift = batch.weights[m], batch.shift[m]
-    move, highest, lowest, reach = drops.move, drops.highest, drops.lowest, drops.reach
+    move, highest, lowest, reach = drops.moves[g], drops.highest, drops.lowest, drops.reach
     for i in range(len(move)):
         up, down = _OWN * move[i] + highest[i], -_OWN * move[i] - lowest[i]
         reach[i] = up if up > down else down

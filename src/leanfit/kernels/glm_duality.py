@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leanfit.kernels.glm_products import entry_kernel, helper_kernel
+from leanfit.kernels.glm_products import helper_kernel
+from leanfit.kernels.gram_schmidt import vector_kernel
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Floats
@@ -69,7 +70,7 @@ def least_rise(weights: Floats, shift: Floats, drop: Floats, wald: float, slope:
     return (share * (2 - share) - ROUNDING) * wald - excess(weights, shift, share, drop, slope)
 
 
-@entry_kernel
+@vector_kernel
 def bound_neighbours(
     weights: Floats, shift: Floats, moves: Floats, change: Floats, slope: float, out: Floats
 ) -> None:

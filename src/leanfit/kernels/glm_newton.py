@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from leanfit.kernels.glm_duality import ROUNDING, excess, largest
-from leanfit.kernels.glm_products import combine, entry_kernel, helper_kernel, sweep, weighted_gram
-from leanfit.kernels.gram_schmidt import dot
+from leanfit.kernels.glm_products import combine, helper_kernel, sweep, weighted_gram
+from leanfit.kernels.gram_schmidt import dot, vector_kernel
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Bools, Floats, Ints
@@ -46,10 +46,10 @@ class Sample(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """One entry for each model. Its columns are `columns[m, :count[m]]`."""
+    """One entry for each model. Its columns are `columns[m, :width[m]]`."""
 
     columns: Ints
-    count: Ints
+    width: Ints
     coef: Floats
     ceiling: Floats
     status: Ints
@@ -66,16 +66,16 @@ class Batch(NamedTuple):
     scratch: Floats  # a single vector, at least as long as any other
 
 
-@entry_kernel
+@vector_kernel
 def predict(sample: Sample, batch: Batch, active: Ints, eta: Floats) -> None:
     for position, m in enumerate(active):
         row = eta[position]
-        combine(sample.z, batch.columns[m, : batch.count[m]], batch.coef[m], row)
+        combine(sample.z, batch.columns[m, : batch.width[m]], batch.coef[m], row)
         for i in range(len(row)):
             row[i] += sample.offset[i]
 
 
-@entry_kernel
+@vector_kernel
 def iterate(
     sample: Sample,
     batch: Batch,
@@ -108,7 +108,7 @@ def iterate(
         elif batch.decrement[m] <= tolerance and slope * length <= reach:
             batch.status[m] = SETTLED
         else:
-            for j in range(batch.count[m]):
+            for j in range(batch.width[m]):
                 batch.step[m, j] *= min(1.0, _LONGEST_SHIFT / length)
                 batch.coef[m, j] += batch.step[m, j]
 
@@ -144,7 +144,7 @@ def remaining(batch: Batch, m: int) -> float:
 @helper_kernel
 def _retreat(sample: Sample, batch: Batch, m: int) -> None:
     """Halve a step that went uphill, or give up a start that is worse than none."""
-    for j in range(batch.count[m]):
+    for j in range(batch.width[m]):
         if batch.deviance[m] < np.inf:
             batch.step[m, j] /= 2
             batch.coef[m, j] -= batch.step[m, j]
@@ -175,7 +175,7 @@ def _weigh(
 @helper_kernel
 def _expand(sample: Sample, batch: Batch, m: int) -> bool:
     """Find the Newton step, and say whether the Hessian could be trusted."""
-    columns = batch.columns[m, : batch.count[m]]
+    columns = batch.columns[m, : batch.width[m]]
     if not _invert(sample, batch, m, columns):
         return False
     score, step = batch.scratch[: len(columns)], batch.step[m]
@@ -216,7 +216,7 @@ def _sets_aside(sample: Sample, batch: Batch, m: int, j: int, square: float) -> 
         tangled[earlier] |= abs(dependency[earlier]) > _INVOLVED
     dependency[j], tangled[j] = -1.0, True
     combine(sample.z, batch.columns[m, : j + 1], dependency, rest)
-    for other in range(batch.count[m]):
+    for other in range(batch.width[m]):
         matrix[j, other] = matrix[other, j] = 0.0
     left = 0.0
     for i in range(len(weights)):

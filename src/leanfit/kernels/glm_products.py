@@ -5,16 +5,41 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from llvmlite import binding
+from numba import types
+from numba.extending import get_cython_function_address
 
 from leanfit.kernels.compile import kernel
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from leanfit.core.arrays import Floats, Ints
 
-# Sums may be reordered, so that they vectorise. Nothing allocates, so nothing counts references.
-entry_kernel = kernel(fastmath={"reassoc", "contract"}, _nrt=False)
+# Like `inner_kernel`, but too long to be worth compiling into each caller.
 helper_kernel = kernel(fastmath={"reassoc", "contract"}, _nrt=False, no_cpython_wrapper=True)
+
+_CACHED_CELLS = 60_000
+
+binding.add_symbol(
+    "leanfit_dgemm", get_cython_function_address("scipy.linalg.cython_blas", "dgemm")
+)
+_dgemm = types.ExternalFunction("leanfit_dgemm", types.void(*[types.voidptr] * 13))
+
+
+class Arguments(NamedTuple):
+    """Room for the numbers that BLAS takes by address."""
+
+    whole: NDArray[np.int32]
+    real: Floats
+
+
+def blas_arguments() -> Arguments:
+    untransposed = int.from_bytes(b"NNNN")  # in either byte order
+    return Arguments(np.array([untransposed, 0, 0, 0], dtype=np.int32), np.array([1.0, 0.0]))
 
 
 @helper_kernel
@@ -35,16 +60,45 @@ def combine(z: Floats, columns: Ints, coef: Floats, out: Floats) -> None:
 
 
 @helper_kernel
+def combine_all(z: Floats, coef: Floats, out: Floats, arguments: Arguments) -> None:
+    """Write `coef @ z` by BLAS. All three must be contiguous."""
+    whole, real = arguments
+    whole[1], whole[2], whole[3] = z.shape[1], len(coef), len(z)
+    plain, n, count, p = whole.ctypes, whole[1:].ctypes, whole[2:].ctypes, whole[3:].ctypes
+    one, zero = real.ctypes, real[1:].ctypes
+    _dgemm(plain, plain, n, count, p, one, z.ctypes, n, coef.ctypes, p, zero, out.ctypes, n)
+
+
+@helper_kernel
 def weighted_gram(z: Floats, columns: Ints, weights: Floats, out: Floats) -> None:
-    """Write the columns' weighted cross products, in tiles of three by three to spare loads."""
+    """Write the columns' weighted cross products, from runs of rows that fit in the cache."""
+    for a in range(len(columns)):
+        for d in range(len(columns)):
+            out[a, d] = 0.0
+    run = 64 * max(4, _CACHED_CELLS // (64 * len(columns) + 1))
+    for start in range(0, len(weights), run):
+        _add_products(z, columns, weights[start : start + run], start, out)
+    for a in range(len(columns)):
+        for d in range(a):
+            out[d, a] = out[a, d]
+
+
+@helper_kernel
+def _add_products(z: Floats, columns: Ints, weights: Floats, start: int, out: Floats) -> None:
+    """Add to the lower triangle in tiles of three by three, which spares loads.
+
+    A tile at the edge repeats the last column, and so writes the same sum more than once.
+    """
     last = len(columns) - 1
     for a in range(0, last + 1, 3):
         b, c = min(a + 1, last), min(a + 2, last)
-        za, zb, zc = z[columns[a]], z[columns[b]], z[columns[c]]
+        za, zb, zc = z[columns[a], start:], z[columns[b], start:], z[columns[c], start:]
         for d in range(0, a + 1, 3):
             e, f = min(d + 1, last), min(d + 2, last)
-            zd, ze, zf = z[columns[d]], z[columns[e]], z[columns[f]]
-            ad = ae = af = bd = be = bf = cd = ce = cf = 0.0
+            zd, ze, zf = z[columns[d], start:], z[columns[e], start:], z[columns[f], start:]
+            ad, ae, af = out[a, d], out[a, e], out[a, f]
+            bd, be, bf = out[b, d], out[b, e], out[b, f]
+            cd, ce, cf = out[c, d], out[c, e], out[c, f]
             for i in range(len(weights)):
                 wa, wb, wc = weights[i] * za[i], weights[i] * zb[i], weights[i] * zc[i]
                 ad, ae, af = ad + wa * zd[i], ae + wa * ze[i], af + wa * zf[i]
@@ -53,9 +107,6 @@ def weighted_gram(z: Floats, columns: Ints, weights: Floats, out: Floats) -> Non
             out[a, d], out[a, e], out[a, f] = ad, ae, af
             out[b, d], out[b, e], out[b, f] = bd, be, bf
             out[c, d], out[c, e], out[c, f] = cd, ce, cf
-    for a in range(last + 1):
-        for d in range(a):
-            out[d, a] = out[a, d]
 
 
 @helper_kernel

@@ -5,19 +5,22 @@ from math import comb
 import numpy as np
 
 from leanfit.core.arrays import Floats
+from leanfit.core.lazy import lazy
 from leanfit.core.task import Task
 from leanfit.fitting.batch import BatchFitter
+from leanfit.fitting.irls import fit_glm
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.glm_small import prove_small_sizes
 from leanfit.methods.subset.glm_swaps import GlmSwaps
 from leanfit.methods.subset.glm_tree import TreeSearch
 from leanfit.methods.subset.leaders import Goal, Leaders
 
-# The tree starts from the model with every column. It serves up to the first number of columns
-# whatever the rows, and up to the second while there are twice as many rows.
+# The tree always serves up to the first number of columns, and never beyond the second.
 _FEW_COLUMNS, _MOST_COLUMNS = 60, 400
 # The most subsets worth trying one by one, times their rows.
 _MOST_BLIND = 5e8
+# Past this many columns outside the best model, the tree cannot rule out very many subsets.
+_MOST_IDLE, _MANY_SUBSETS = 130, 1e7
 # The tree for all sizes doubles with about every so many terms. It is cheap if it has no more
 # nodes than the swap search has fits, or takes only a moment, in nominal seconds.
 _TERMS_PER_DOUBLING, _FEW_NODES, _MOMENT = 3.6, 400, 0.05
@@ -28,8 +31,17 @@ class GlmEngine:
         problem = leaders.problem
         problem.rows.block  # noqa: B018  (refuses rows that are not in memory)
         self.leaders, self.task, self.fitter = leaders, task, BatchFitter(problem)
-        suits_tree = problem.p <= max(_FEW_COLUMNS, min(_MOST_COLUMNS, problem.n // 2))
-        self.tree = TreeSearch(leaders, self.fitter) if suits_tree else None
+
+    @lazy
+    def tree(self) -> TreeSearch | None:
+        """None where the model with every column, the tree's root, is too dear or bounds nothing."""
+        problem = self.leaders.problem
+        if problem.p > _FEW_COLUMNS:
+            if problem.p > _MOST_COLUMNS or problem.wide:
+                return None
+            if 3 * problem.p > problem.n and not fit_glm(problem, np.arange(problem.p)).deviance:
+                return None
+        return TreeSearch(self.leaders, self.fitter)
 
     def seed(self, budget: Budget) -> None:
         GlmSwaps(self.leaders, self.fitter).search(budget)
@@ -37,11 +49,14 @@ class GlmEngine:
     def hopeless(self, goal: Goal) -> bool:
         if self.tree is None:
             return self._subsets(goal) * self.leaders.problem.n > _MOST_BLIND
+        idle = self.leaders.problem.p - self.leaders.best[0].size
+        if idle > _MOST_IDLE and self._subsets(goal) > _MANY_SUBSETS:
+            return True
         unneeded_sizes = goal.winner and goal.sizes.any() and self.task.by == self.task.guide
         return bool(unneeded_sizes) and not self._all_sizes_are_cheap()
 
     def prove(self, goal: Goal, budget: Budget) -> Floats:
-        if self.tree is None or self._room(goal) <= 1:
+        if self._room(goal) <= 1 or self.tree is None:
             return prove_small_sizes(self.leaders, self.fitter, goal, budget)
         return self.tree.prove(goal, budget)
 

@@ -17,17 +17,24 @@ from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.leaders import Leaders, Model
 from leanfit.methods.subset.swaps import WorkingSet, nominees
 
-_ROUNDS = 16
-# With more columns than this, each approximation covers its model and some nominated terms.
-_NARROW, _NOMINEES = 100, 40
-# How many sizes away from its own such an approximation is used.
-_STRIDE = 3
+
+class _View(NamedTuple):
+    """How to approximate. A view is used once those before it have nothing more to propose."""
+
+    floor: float  # each row's variance is raised to this multiple of the mean
+    stride: int  # how many sizes away from its own an approximation is used
+    nominees: int  # terms that it covers beyond those of the models there
+
+
+# The true curvature is right about small moves. Among many columns a search strays to where it
+# is far too hopeful, and a higher one, whose promises are nearly always kept, gets further.
+_NARROW_VIEWS = (_View(1e-4, 1, 0),)
+_WIDE_VIEWS = (_View(1.5, 6, 80), _View(0.5, 1, 40), _View(1e-4, 1, 20))
+# Up to this many columns, every approximation covers them all.
+_NARROW = 100
+_ROUNDS = 24
 # Models share an approximation if their deviances differ by this share of its total weight.
 _NEAR = 0.003
-# Each row's variance is raised to this multiple of the mean. The faithful approximation is right
-# about small moves. Among many columns a search strays to where it is far too hopeful, and the
-# cautious one, whose promises are nearly always kept, gets further.
-_FAITHFUL, _CAUTIOUS = 1e-4, 1.5
 # Proposals fitted between two looks at the clock and at what is still worth fitting.
 _AT_ONCE = 24
 
@@ -37,6 +44,7 @@ class _Centre(NamedTuple):
 
     model: Model
     sizes: range
+    view: _View
     weights: Floats
     residuals: Floats  # weighted
     target: Floats
@@ -56,61 +64,49 @@ class GlmSwaps:
         self.leaders, self.fitter = leaders, fitter
         self.terms = leaders.problem.terms
         self.narrow = leaders.problem.p <= _NARROW
-        self.margin = max(int(self.terms.widths.max()), 1 if self.narrow else _STRIDE)
         self.tried: set[bytes] = set()
 
     def search(self, budget: Budget) -> None:
         leaders = self.leaders
-        if self.narrow:
-            every_size = range(leaders.max_size + 1)
-            self._explore([self._centre(leaders.best[0], every_size, _FAITHFUL)], budget)
-        else:
-            self._go_forward(budget)
-        centred: dict[tuple[float, int], Model] = {}
+        views = _NARROW_VIEWS if self.narrow else _WIDE_VIEWS
+        every_size = range(leaders.max_size + 1)
+        self._explore([self._centre(leaders.best[0], every_size, views[0])], budget)
+        centred: dict[tuple[_View, int], Model] = {}
         for _ in range(_ROUNDS):
-            models = [leaders.of_size[size] for size in sorted(leaders.of_size)]
-            models = [model for model in models if model.size < self._first_perfect()]
-            for floor in (_FAITHFUL,) if self.narrow else (_CAUTIOUS, _FAITHFUL):
-                if fresh := [m for m in models if centred.get((floor, m.size)) is not m]:
+            end = self._first_perfect()
+            models = [model for size, model in sorted(leaders.of_size.items()) if size < end]
+            for view in views:
+                if fresh := [m for m in models if centred.get((view, m.size)) is not m]:
                     break
             if not fresh or budget.exhausted:
                 break
-            centred |= {(floor, model.size): model for model in fresh}
-            self._explore(self._centres(fresh, floor), budget)
-
-    def _go_forward(self, budget: Budget) -> None:
-        """Grow by a few terms at a time, since each model needs other nominees than the last."""
-        reached = -1
-        while reached < (size := max(self.leaders.of_size)) < self._first_perfect():
-            self._explore(self._centres([self.leaders.of_size[size]], _CAUTIOUS), budget)
-            reached = size
-            if budget.exhausted:
-                break
+            centred |= {(view, model.size): model for model in fresh}
+            self._explore(self._centres(fresh, view), budget)
 
     def _first_perfect(self) -> int:
         perfect = np.flatnonzero(self.leaders.deviance <= self.leaders.perfect)
         return int(perfect.min(initial=self.leaders.max_size + 1))
 
-    def _centres(self, models: list[Model], floor: float) -> list[_Centre]:
+    def _centres(self, models: list[Model], view: _View) -> list[_Centre]:
         centres: list[_Centre] = []
         for model in models:
             last = centres[-1] if centres else None
             if last and last.is_near(model):
                 centres[-1] = last._replace(sizes=range(last.sizes.start, model.size + 1))
             else:
-                centres.append(self._centre(model, range(model.size, model.size + 1), floor))
+                centres.append(self._centre(model, range(model.size, model.size + 1), view))
         return centres
 
-    def _centre(self, model: Model, sizes: range, floor: float) -> _Centre:
+    def _centre(self, model: Model, sizes: range, view: _View) -> _Centre:
         sample, family = self.fitter.sample, self.leaders.problem.family
         columns = np.append(model.fit.columns, -1)
         linear = self.fitter.position(model.fit)[columns] @ sample.z[columns]
         mu = family.mean(linear + sample.offset)
         variance = family.variance(mu)
-        variance = np.maximum(variance, floor * variance.mean() + 1e-300)
+        variance = np.maximum(variance, view.floor * variance.mean() + 1e-300)
         errors = sample.y - mu
         target = linear + errors / variance
-        return _Centre(model, sizes, sample.prior * variance, sample.prior * errors, target)
+        return _Centre(model, sizes, view, sample.prior * variance, sample.prior * errors, target)
 
     def _explore(self, centres: list[_Centre], budget: Budget) -> None:
         problem = self.leaders.problem
@@ -125,14 +121,15 @@ class GlmSwaps:
         self._try([proposal for proposals in found for proposal in proposals], budget)
 
     def _propose(self, budget: Budget, job: tuple[_Centre, Floats | None]) -> list[_Proposal]:
-        """The best models under one approximation, at its sizes and those one term away."""
+        """The best models under one approximation, at its sizes and those nearby."""
         leaders, (centre, scores) = self.leaders, job
-        sizes = range(max(centre.sizes.start - self.margin, 0), centre.sizes.stop + self.margin)
+        margin = max(int(self.terms.widths.max()), centre.view.stride)
+        sizes = range(max(centre.sizes.start - margin, 0), centre.sizes.stop + margin)
         starts = {size: leaders.of_size[size].members for size in sizes if size in leaders.of_size}
         chosen = np.ones(len(self.terms), dtype=bool)
         if scores is not None:
             chosen = np.any(list(starts.values()), axis=0)
-            wanted = _NOMINEES + 2 * len(centre.sizes)
+            wanted = centre.view.nominees + 2 * len(centre.sizes)
             chosen[nominees(self.terms, scores[None], chosen, wanted)] = True
             chosen = self.terms.with_parents(chosen) if leaders.parents else chosen
         working = WorkingSet(leaders, chosen, self._design(centre, chosen))

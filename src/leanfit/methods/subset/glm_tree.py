@@ -92,16 +92,18 @@ class TreeSearch:
         careful = self._bound_unsettled(batch)
         if self.deficiency:
             _tighten_deficiency(nodes, batch)
-        free = np.count_nonzero(nodes.state == FREE)
-        children = Nodes(*(np.empty((free, *part.shape[1:]), part.dtype) for part in nodes))
-        drops = empty_drops(batch.columns.shape[1], fitter.problem.n)
+        free = np.count_nonzero(nodes.state == FREE, axis=1)
+        children = Nodes._make(
+            np.empty((free.sum(), *part.shape[1:]), part.dtype) for part in nodes
+        )
+        drops = empty_drops(batch.columns.shape[1], free.max(), fitter.sample.z)
         born = branch(fitter.sample, batch, tree, nodes, drops, children)
-        columns = batch.count - fitter.problem.intercept
+        columns = batch.width - fitter.problem.intercept
         own = ceilings[np.arange(len(columns)), np.minimum(columns, self.most_columns)]
         batch.ceiling[:] = np.where(columns <= self.most_columns, own, -np.inf)
         fits = self._fit_contenders(batch, careful)
         # Branching costs about two steps.
-        seconds = (steps + 2) @ fitter.seconds(batch.count) + fitter.careful_seconds * len(careful)
+        seconds = (steps + 2) @ fitter.seconds(batch.width) + fitter.careful_seconds * len(careful)
         models = [(members[m], fit) for m, fit in fits.items()]
         return _Opened(_take(children, slice(born)), models, float(seconds) + 2e-4)
 
@@ -138,8 +140,7 @@ def _greatest_deficiency(leaders: Leaders) -> int:
     # A term that could leave must add to the rank, so one of its columns is not dependent.
     stays = terms.kept.copy()
     stays[[parent for parents in leaders.parents.values() for parent in parents]] = True
-    kept_rank = leaders.min_size
-    possible = int(terms.widths.sum()) - np.count_nonzero(~stays) - kept_rank
+    possible = problem.p - int(np.count_nonzero(~stays)) - leaders.min_size
     if not possible:
         return 0
     return min(possible, problem.p - len(independent_factor(problem, np.arange(problem.p))[0]))
@@ -147,13 +148,13 @@ def _greatest_deficiency(leaders: Leaders) -> int:
 
 def _tighten_deficiency(nodes: Nodes, batch: Batch) -> None:
     """No model has more dependent columns than a model that holds it."""
-    in_use = np.arange(batch.columns.shape[1]) < batch.count[:, None]
+    in_use = np.arange(batch.columns.shape[1]) < batch.width[:, None]
     aside = np.count_nonzero(in_use & (batch.inverse.diagonal(0, 1, 2) == 0), axis=1)
     np.minimum(nodes.deficiency, aside, out=nodes.deficiency, where=batch.status == SETTLED)
 
 
 def _take(nodes: Nodes, which: slice | Ints) -> Nodes:
-    return Nodes(*(part[which].copy() for part in nodes))
+    return Nodes._make(part[which].copy() for part in nodes)
 
 
 def _pop(stack: list[Nodes], wanted: int) -> Nodes:
@@ -161,11 +162,11 @@ def _pop(stack: list[Nodes], wanted: int) -> Nodes:
     while stack and wanted > 0:
         top = stack.pop()
         if len(top.share) > wanted:
-            stack.append(Nodes(*(part[:-wanted] for part in top)))
-            top = Nodes(*(part[-wanted:] for part in top))
+            stack.append(Nodes._make(part[:-wanted] for part in top))
+            top = Nodes._make(part[-wanted:] for part in top)
         parts.append(top)
         wanted -= len(top.share)
-    return Nodes(*map(np.concatenate, zip(*parts, strict=True)))
+    return Nodes._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _alive(nodes: Nodes, tree: Tree) -> Nodes:
