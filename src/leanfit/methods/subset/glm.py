@@ -34,7 +34,7 @@ class GlmEngine:
 
     @lazy
     def tree(self) -> TreeSearch | None:
-        """None where the model with every column, the tree's root, is too dear or bounds nothing."""
+        """None where its root, the model with every column, is too dear or bounds nothing."""
         problem = self.leaders.problem
         if problem.p > _FEW_COLUMNS:
             if problem.p > _MOST_COLUMNS or problem.wide:

@@ -13,6 +13,7 @@ import numpy as np
 from leanfit.core.arrays import Bools, Floats
 from leanfit.core.runtime import THREAD_WORTHY, map_threads, product
 from leanfit.fitting.batch import BatchFitter
+from leanfit.fitting.fit import Fit
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.leaders import Leaders, Model
 from leanfit.methods.subset.swaps import WorkingSet, nominees
@@ -30,9 +31,14 @@ class _View(NamedTuple):
 # is far too hopeful, and a higher one, whose promises are nearly always kept, gets further.
 _NARROW_VIEWS = (_View(1e-4, 1, 0),)
 _WIDE_VIEWS = (_View(1.5, 6, 80), _View(0.5, 1, 40), _View(1e-4, 1, 20))
-# Up to this many columns, every approximation covers them all.
+# Up to this many columns, or if a model may hold them all, each approximation covers them all.
 _NARROW = 100
 _ROUNDS = 24
+# Nominal seconds for improving the first models, and the fewest to improve in a round.
+_IMPROVING_WORK, _FEWEST_CENTRES = 1.5, 3
+# After this many nominal seconds of fitting, the path ends at twice the best size, or at the least
+# this one. Fitting every size would take time that grows with the cube of the columns.
+_PATH_WORK, _ALWAYS_FITTED = 3.0, 100
 # Models share an approximation if their deviances differ by this share of its total weight.
 _NEAR = 0.003
 # Proposals fitted between two looks at the clock and at what is still worth fitting.
@@ -63,7 +69,8 @@ class GlmSwaps:
     def __init__(self, leaders: Leaders, fitter: BatchFitter) -> None:
         self.leaders, self.fitter = leaders, fitter
         self.terms = leaders.problem.terms
-        self.narrow = leaders.problem.p <= _NARROW
+        self.narrow = leaders.problem.p <= _NARROW or leaders.problem.p == leaders.max_size
+        self.work = _IMPROVING_WORK
         self.tried: set[bytes] = set()
 
     def search(self, budget: Budget) -> None:
@@ -78,10 +85,21 @@ class GlmSwaps:
             for view in views:
                 if fresh := [m for m in models if centred.get((view, m.size)) is not m]:
                     break
-            if not fresh or budget.exhausted:
+            if not fresh or self.work <= 0 or budget.exhausted:
                 break
+            fresh = self._affordable(fresh, view)
             centred |= {(view, model.size): model for model in fresh}
             self._explore(self._centres(fresh, view), budget)
+
+    def _affordable(self, models: list[Model], view: _View) -> list[Model]:
+        """Those that are worth improving, which are the best if there is no time for all."""
+        by_rank = sorted(models, key=lambda model: model.rank)
+        sizes = np.array([model.size for model in by_rank])
+        covered = self.leaders.problem.p if self.narrow else sizes + view.nominees
+        costs = np.cumsum(3 * self.fitter.seconds(covered) + 6 * self.fitter.seconds(sizes))
+        count = max(_FEWEST_CENTRES, np.count_nonzero(costs <= self.work / 2))
+        self.work -= costs[:count][-1]
+        return sorted(by_rank[:count], key=lambda model: model.size)
 
     def _first_perfect(self) -> int:
         perfect = np.flatnonzero(self.leaders.deviance <= self.leaders.perfect)
@@ -149,21 +167,28 @@ class GlmSwaps:
         return design.T
 
     def _try(self, proposals: list[_Proposal], budget: Budget) -> None:
-        """Fit the new ones, smallest first, since nothing beyond a perfect fit needs a search."""
-        leaders, waiting = self.leaders, []
+        """Fit the new ones, smallest first, since those decide how far it is worth going."""
+        leaders, waiting, spent = self.leaders, [], 0.0
         for proposal in sorted(proposals, key=lambda proposal: proposal.size):
             if (key := np.flatnonzero(proposal.members).tobytes()) not in self.tried:
                 self.tried.add(key)
                 waiting.append(proposal)
-        while waiting := [each for each in waiting if each.size < self._first_perfect()]:
+        end = self._first_perfect()
+        while waiting := [each for each in waiting if each.size < end]:
             some, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
-            fits = self.fitter.fits(
-                [self.terms.columns(each.members) for each in some],
-                [each.origin.fit for each in some],
-                leaders.deviance[[each.size for each in some]],
-            )
+            sizes = np.array([each.size for each in some])
+            models = [self.terms.columns(each.members) for each in some]
+            fits = self.fitter.fits(models, list(map(self._start, some)), leaders.deviance[sizes])
             for proposal, fit in zip(some, fits, strict=True):
                 if fit is not None:
                     leaders.offer(proposal.members, fit)
+            end, spent = self._first_perfect(), spent + 4 * self.fitter.seconds(sizes).sum()
+            if spent > _PATH_WORK:
+                end = min(end, max(2 * leaders.best[0].size, _ALWAYS_FITTED) + 1)
             if budget.exhausted:
                 break
+
+    def _start(self, proposal: _Proposal) -> Fit:
+        """The largest leader while the path is still growing, and else the proposal's origin."""
+        largest = self.leaders.of_size[max(self.leaders.of_size)]
+        return largest.fit if proposal.size > largest.size else proposal.origin.fit
