@@ -1,7 +1,8 @@
 """Lasso paths, alone and with 10-fold cross-validation.
 
-All sides get the same 100 penalties and the same folds, and standardise within the timed call.
-scikit-learn, which does not standardise, is given standardised columns for nothing.
+All sides get the same 100 penalties and the same folds. leanfit and glmnet standardise within the
+timed call; scikit-learn and adelie are handed standardised columns. The workloads are stored by
+rows, which scikit-learn first copies into columns. Two further jobs spare it that copy too.
 """
 
 import os
@@ -99,10 +100,10 @@ def glmnet_path(case):
     return seconds, (intercept, coef)
 
 
-def scikit_path(case):
+def scikit_path(case, order="C"):
     from sklearn.linear_model import lasso_path
 
-    z, y = np.asfortranarray(case.standardised()), case.y - case.y.mean()
+    z, y = np.asarray(case.standardised(), order=order), case.y - case.y.mean()
     seconds, (_, coef, _) = timed(lambda: lasso_path(z, y, alphas=case.penalties))
     return seconds, case.in_data_units(case.y.mean(), coef.T)
 
@@ -129,7 +130,7 @@ def scikit_cv(case):
     from sklearn.linear_model import LassoCV
     from sklearn.model_selection import PredefinedSplit
 
-    z = np.asfortranarray(case.standardised())
+    z = case.standardised()
     model = LassoCV(alphas=case.penalties, cv=PredefinedSplit(case.folds), n_jobs=-1)
     seconds, _ = timed(lambda: model.fit(z, case.y))
     return seconds, model.mse_path_.mean(axis=1)
@@ -154,7 +155,7 @@ def peak_memory(case, call):
     return f"allocates {peak / size:.1f}x the input"
 
 
-def path_job(name, seed, peers):
+def path_job(name, seed, peers, goal=2):
     case = Case(name, seed)
     call = partial(case.ours, by="bic")
     seconds, fit = timed_warm(call)
@@ -164,7 +165,7 @@ def path_job(name, seed, peers):
         table = fit.coef_path.to_numpy()
         ours, theirs = case.objectives(table[:, 0], table[:, 1:]), case.objectives(*theirs)
         agrees = bool((ours[: len(theirs)] <= theirs + EQUAL * ours[0]).all())
-    return Result("", seconds, peer, peer_seconds, 2, agrees, peak_memory(case, call) + absent)
+    return Result("", seconds, peer, peer_seconds, goal, agrees, peak_memory(case, call) + absent)
 
 
 def cv_job(name, seed, peers, goal):
@@ -185,6 +186,12 @@ def jobs(seed):
     paths = {"tall": scikit, "mid": scikit, "wide": both, "sparse": glmnet}
     for name, peers in (paths | {"logit-tall": both, "logit-wide": both}).items():
         yield f"lasso path, {name}", partial(path_job, name, seed, peers)
+    by_columns = {"scikit-learn": partial(scikit_path, order="F")}
+    for name in ("tall", "mid"):
+        yield (
+            f"lasso path, peer spared its copy, {name}",
+            partial(path_job, name, seed, by_columns, None),
+        )
     scikit, glmnet = {"scikit-learn": scikit_cv}, {"glmnet": glmnet_cv}
     for name, peers in {"tall": scikit, "mid": scikit, "wide": glmnet}.items():
         yield f"lasso with CV, {name}", partial(cv_job, name, seed, peers, 5)
