@@ -1,8 +1,8 @@
 """Lasso paths, alone and with 10-fold cross-validation.
 
 All sides get the same 100 penalties and the same folds. leanfit and glmnet standardise within the
-timed call; scikit-learn and adelie are handed standardised columns. The workloads are stored by
-rows, which scikit-learn first copies into columns. Two further jobs spare it that copy too.
+timed call; scikit-learn and adelie are handed standardised columns. Two further jobs, without a
+goal, time scikit-learn from the raw columns.
 """
 
 import os
@@ -100,11 +100,16 @@ def glmnet_path(case):
     return seconds, (intercept, coef)
 
 
-def scikit_path(case, order="C"):
+def scikit_path(case, raw=False):
     from sklearn.linear_model import lasso_path
 
-    z, y = np.asarray(case.standardised(), order=order), case.y - case.y.mean()
-    seconds, (_, coef, _) = timed(lambda: lasso_path(z, y, alphas=case.penalties))
+    ready, y = np.asfortranarray(case.standardised()), case.y - case.y.mean()
+
+    def call():
+        z = (case.x - case.x.mean(axis=0)) / case.x.std(axis=0) if raw else ready
+        return lasso_path(z, y, alphas=case.penalties)[1]
+
+    seconds, coef = timed(call)
     return seconds, case.in_data_units(case.y.mean(), coef.T)
 
 
@@ -130,7 +135,7 @@ def scikit_cv(case):
     from sklearn.linear_model import LassoCV
     from sklearn.model_selection import PredefinedSplit
 
-    z = case.standardised()
+    z = np.asfortranarray(case.standardised())
     model = LassoCV(alphas=case.penalties, cv=PredefinedSplit(case.folds), n_jobs=-1)
     seconds, _ = timed(lambda: model.fit(z, case.y))
     return seconds, model.mse_path_.mean(axis=1)
@@ -186,11 +191,11 @@ def jobs(seed):
     paths = {"tall": scikit, "mid": scikit, "wide": both, "sparse": glmnet}
     for name, peers in (paths | {"logit-tall": both, "logit-wide": both}).items():
         yield f"lasso path, {name}", partial(path_job, name, seed, peers)
-    by_columns = {"scikit-learn": partial(scikit_path, order="F")}
+    from_raw = {"scikit-learn": partial(scikit_path, raw=True)}
     for name in ("tall", "mid"):
         yield (
-            f"lasso path, peer spared its copy, {name}",
-            partial(path_job, name, seed, by_columns, None),
+            f"lasso path, both from raw columns, {name}",
+            partial(path_job, name, seed, from_raw, None),
         )
     scikit, glmnet = {"scikit-learn": scikit_cv}, {"glmnet": glmnet_cv}
     for name, peers in {"tall": scikit, "mid": scikit, "wide": glmnet}.items():
