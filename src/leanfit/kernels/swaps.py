@@ -31,6 +31,7 @@ class Tableau(NamedTuple):
     starts: Ints  # term t owns the columns starts[t]:starts[t + 1]
     kept: Bools
     links: Ints  # rows of (interaction, one of its parents)
+    largest_swapped: int  # larger models only gain or lose a term
     # Scratch: which terms may move, and a small tableau with the columns that it stands for.
     movable: Bools
     small: Floats
@@ -154,7 +155,8 @@ def _score_neighbours(tableau: Tableau, records: Records, size: int, aliased: bo
         i = starts[max(leaving, 0)]
         inverse, coef = -1 / matrix[i, i], matrix[last, i]
         without = matrix[last, last] + coef * coef * inverse
-        for entering in range(_NO_TERM, len(members)):
+        may_enter = leaving == _NO_TERM or size <= tableau.largest_swapped
+        for entering in range(_NO_TERM, len(members) if may_enter else 0):
             if entering != _NO_TERM and (members[entering] or not tableau.movable[entering]):
                 continue
             if simple and entering != _NO_TERM and starts[entering + 1] - starts[entering] == 1:

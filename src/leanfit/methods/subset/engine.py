@@ -1,6 +1,5 @@
 """What the policy of `best_subset` asks of a search, whatever the family."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,6 +7,12 @@ from typing import Protocol
 from leanfit.core.arrays import Floats
 from leanfit.core.runtime import checkpoint
 from leanfit.methods.subset.leaders import Goal
+
+
+def now() -> float:
+    from leanfit.kernels.clock import running_seconds  # loads Numba, which tiny problems never need
+
+    return running_seconds()
 
 
 @dataclass
@@ -19,7 +24,7 @@ class Budget:
     """
 
     work: float
-    deadline: float  # by time.monotonic
+    deadline: float  # by `now`
     report: Callable[[float], None] = lambda share: None
 
     def spend(self, work: float) -> None:
@@ -29,7 +34,7 @@ class Budget:
     def exhausted(self) -> bool:
         """Searches ask this several times a second, which also lets Ctrl-C through."""
         checkpoint()
-        return self.work <= 0 or time.monotonic() >= self.deadline
+        return self.work <= 0 or now() >= self.deadline
 
 
 class Engine(Protocol):

@@ -4,17 +4,16 @@ In a round each worker searches its own subtree under the same ceilings for the 
 work, so nothing depends on which of them is quicker.
 """
 
-import time
 from itertools import islice
 from math import comb
 
 import numpy as np
 
 from leanfit.core.arrays import Bools, Floats
-from leanfit.core.runtime import checkpoint, map_threads, thread_count
+from leanfit.core.runtime import map_threads, thread_count
 from leanfit.core.task import Task
 from leanfit.methods.subset.branches import MOST_COLUMNS, Brancher, factoring_work
-from leanfit.methods.subset.engine import Budget
+from leanfit.methods.subset.engine import Budget, now
 from leanfit.methods.subset.leaders import Goal, Leaders
 from leanfit.methods.subset.reduction import Branch
 from leanfit.methods.subset.subtrees import Candidates, Subtree
@@ -48,25 +47,28 @@ class LeastSquaresEngine:
 
     def _seed_runners_up(self, budget: Budget) -> None:
         """Offer the models within one move of the best few."""
-        leaders, kept = self.leaders, self.leaders.problem.terms.kept
+        leaders = self.leaders
         visited: set[bytes] = set()
         for _ in range(_VISITED_LEADERS):
             model = next((m for m in leaders.best if m.members.tobytes() not in visited), None)
-            if model is None or budget.exhausted:
+            if model is None:
                 return
             visited.add(model.members.tobytes())
-            removable = np.flatnonzero(leaders.removable(model.members))
-            for base in (
-                model.members,
-                *(model.members & (np.arange(len(kept)) != t) for t in removable),
-            ):
-                leaders.offer(base)
-                ceiling = leaders.ceilings(Goal(True, leaders.sizes < 0))[model.size :][:2].max()
-                for members in islice(
-                    self.brancher.additions(Branch(base, ~base, 0), ceiling), leaders.top
-                ):
-                    leaders.offer(members)
-                checkpoint()
+            self._offer_with_additions(model.members, model.size)
+            for term in np.flatnonzero(leaders.removable(model.members)):
+                if budget.exhausted:
+                    return
+                smaller = model.members.copy()
+                smaller[term] = False
+                self._offer_with_additions(smaller, model.size - 1)
+
+    def _offer_with_additions(self, members: Bools, size: int) -> None:
+        leaders = self.leaders
+        leaders.offer(members)
+        ceiling = leaders.ceilings(Goal(True, leaders.sizes < 0))[size + 1 :].max(initial=-np.inf)
+        grown = self.brancher.additions(Branch(members, ~members, 0.0), ceiling)
+        for larger in islice(grown, leaders.top):
+            leaders.offer(larger)
 
     def hopeless(self, goal: Goal) -> bool:
         leaders = self.leaders
@@ -83,7 +85,7 @@ class LeastSquaresEngine:
         branches = [self.brancher.root()]
         subtrees: list[Subtree] = []
         self.goal, self.ceilings = goal, self.leaders.ceilings(goal)
-        started, spent = time.monotonic(), 0.0
+        started, spent = now(), 0.0
         while (branches or subtrees) and not budget.exhausted:
             if subtrees:
                 if any(subtree.crowded for subtree in subtrees):
@@ -95,10 +97,7 @@ class LeastSquaresEngine:
                 work += self._expand(branches, subtrees)
             spent += work
             budget.spend(work)
-            # The size of the tree is unknown, so the bar shows how much of the allowance is used.
-            elapsed = time.monotonic() - started
-            allowed = min(budget.deadline - started, elapsed + _PATIENCE)
-            budget.report(min(max(spent / (spent + max(budget.work, 0)), elapsed / allowed), 1))
+            budget.report(_share_used(budget, spent, started))
         floor = np.full(len(self.ceilings), min((b.floor for b in branches), default=np.inf))
         for subtree in subtrees:
             floor = np.minimum(floor, subtree.floor(len(floor)))
@@ -152,6 +151,13 @@ class LeastSquaresEngine:
             self.ceilings = self.leaders.ceilings(self.goal)
         problem = self.leaders.problem
         return _FIT + factoring_work(problem, len(problem.terms.columns(members)))
+
+
+def _share_used(budget: Budget, spent: float, started: float) -> float:
+    """The size of the tree is unknown, so progress is how much of the allowance is used."""
+    elapsed = now() - started
+    time_left = min(max(budget.deadline - started - elapsed, 1e-9), _PATIENCE)
+    return max(spent / (spent + max(budget.work, 0)), elapsed / (elapsed + time_left))
 
 
 def _advance_copy(

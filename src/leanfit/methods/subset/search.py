@@ -1,7 +1,6 @@
 """Best subset's policy: what to prove, with how much work, and what may then be claimed."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -15,7 +14,7 @@ from leanfit.core.task import Task
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.fitting.models import path_of_fits
 from leanfit.methods.keywords import BestSubsetKeywords
-from leanfit.methods.subset.engine import Budget, Engine
+from leanfit.methods.subset.engine import Budget, Engine, now
 from leanfit.methods.subset.leaders import Goal, Leaders, Model
 
 # Up to this many optional terms, fitting every model is quicker than loading compiled code.
@@ -26,24 +25,26 @@ _FEW_TERMS = 5
 _WINNER_WORK, _ALL_SIZES_WORK, _CHEAP_SIZES_WORK = 6.0, 0.5, 0.008
 _ORDINARY_WIDTH = 45
 
-# Models up to this size are still fitted after the time limit, to complete the path.
-_QUICK_FIT = 200
+# Only up to this size is a path extended past where the search left it.
+_QUICK_FIT = 100
 
 # A bound this near to a deviance proves it.
 _PROVEN = 1e-9
 
 
 def best_subset(problem: Problem, keywords: BestSubsetKeywords, task: Task) -> Path:
-    seconds = np.inf if keywords.time_limit is None else keywords.time_limit / task.runs
-    deadline = time.monotonic() + seconds
     leaders = Leaders(problem, keywords, task)
     with progress("Searching subsets") as report:
-        search = _Search(leaders, task, deadline, report)
+        search = _Search(leaders, task, report)
         if np.count_nonzero(~problem.terms.kept) <= _FEW_TERMS:
             search.fit_every_model()
         else:
-            search.run(_engine(leaders, task), keywords.prove)
-    return search.path()
+            search.run(_engine(leaders, task), keywords.prove, keywords.time_limit)
+    path = search.path()
+    if keywords.prove == "auto" and task.by == "cv" and not path.details["proven"].all():
+        # No proof in a fold could make the choice optimal now.
+        return replace(path, fold_keywords=replace(keywords, prove="none"))
+    return path
 
 
 def _engine(leaders: Leaders, task: Task) -> Engine:
@@ -64,11 +65,9 @@ def _cheap_work(problem: Problem) -> float:
 class _Search:
     """One run. No model of size k has a deviance below `bound[k]`."""
 
-    def __init__(
-        self, leaders: Leaders, task: Task, deadline: float, report: Callable[[float], None]
-    ) -> None:
-        self.leaders, self.task = leaders, task
-        self.deadline, self.report = deadline, report
+    def __init__(self, leaders: Leaders, task: Task, report: Callable[[float], None]) -> None:
+        self.leaders, self.task, self.report = leaders, task, report
+        self.deadline = np.inf
         self.bound = np.where(leaders.sizes < leaders.min_size, np.inf, 0.0)
         self.top_proven = leaders.top == 1
 
@@ -82,7 +81,9 @@ class _Search:
                 leaders.offer(members)
         self.bound, self.top_proven = leaders.deviance, True
 
-    def run(self, engine: Engine, prove: str) -> None:
+    def run(self, engine: Engine, prove: str, time_limit: float | None) -> None:
+        if time_limit is not None:
+            self.deadline = now() + time_limit / self.task.runs
         if self.task.earlier is None:
             engine.seed(self._budget(np.inf))
         else:
@@ -160,9 +161,11 @@ class _Search:
         """Turn to the earliest terms wherever a size has no model, or its models all tie."""
         leaders = self.leaders
         for size in range(leaders.min_size, leaders.max_size):
-            if size > _QUICK_FIT and self._budget(np.inf).exhausted:
-                return
             perfect = leaders.deviance[size] <= leaders.perfect
+            if size >= _QUICK_FIT:
+                last = np.isinf(leaders.deviance[size + 1 :]).all()
+                if (last and not perfect) or self._budget(np.inf).exhausted:
+                    break
             if size in leaders.of_size and (perfect or size + 1 not in leaders.of_size):
                 _offer_grown(leaders, leaders.of_size[size].members)
         if leaders.deviance.min() <= leaders.perfect:
@@ -177,10 +180,18 @@ class _Search:
         return replace(
             self._path_of([leaders.of_size[size] for size in sizes]),
             details={"proven": proven[sizes]},
-            notes=() if self.top_proven else ("The runners-up are the best found, not proven.",),
+            notes=tuple(self._notes()),
             proof=Proof(leaders.sizes[possible], bound[possible]),
             best_models=self._path_of(leaders.best) if leaders.top > 1 else None,
         )
+
+    def _notes(self) -> Iterator[str]:
+        leaders = self.leaders
+        if not self.top_proven:
+            yield "The runners-up are the best found, but not proven."
+        largest = max(leaders.of_size)
+        if largest >= _QUICK_FIT and not self._proven()[largest + 1 :].all():
+            yield f"The search found no model of a size above {largest}."
 
     def _path_of(self, models: Sequence[Model]) -> Path:
         members = np.array([model.members for model in models])

@@ -18,6 +18,8 @@ from leanfit.methods.subset.nested import offer_all
 # With more columns than this, moves are scored among a working set, which is renewed in rounds.
 _NARROW = 300
 _ROUNDS = 8
+# Among very many columns, swaps in larger models than this take long and gain little.
+_LARGEST_SWAPPED = 100
 # Runners-up of each size lead out of local optima. Collinear columns, of which one has less than
 # this share of its sum of squares to itself, have many more of those.
 _BEAM, _COLLINEAR_BEAM, _COLLINEAR = 4, 32, 0.05
@@ -175,6 +177,7 @@ class WorkingSet:
             starts=self.starts,
             kept=self.leaders.problem.terms.kept[self.chosen],
             links=self.links,
+            largest_swapped=width if width <= 2 * _NARROW else _LARGEST_SWAPPED,
             movable=np.empty(count, dtype=bool),
             small=np.empty_like(self.gram),
             picked=np.empty(width + 1, dtype=np.int64),
