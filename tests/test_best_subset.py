@@ -8,7 +8,7 @@ from leanfit.core.task import Task
 from leanfit.fitting.models import fit_model
 from leanfit.fitting.scoring import Scorer
 from leanfit.methods.keywords import BestSubsetKeywords
-from leanfit.methods.subset import least_squares
+from leanfit.methods.subset import least_squares, subtrees
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.leaders import Goal, Leaders
 from leanfit.methods.subset.search import best_subset
@@ -94,6 +94,43 @@ def test_full_sets_of_dummies_and_copies_equal_enumeration(seeding):
         problem = problem_of(x, x @ rng.standard_normal(11) + rng.standard_normal(80))
         best = best_of_each_size(all_subsets(problem))
         assert term_sets(search(problem)) == [subset.terms for subset in best.values()]
+
+
+def test_interactions_with_empty_cells_equal_enumeration(seeding):
+    parents = {5: (0, 1), 6: (0, 2), 7: (1, 2), 8: (0, 3)}
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        blocks = [np.eye(levels)[rng.integers(levels, size=24), 1:] for levels in (3, 3, 2)]
+        blocks += [rng.standard_normal((24, 1)), blocks[0] @ [[1], [2]]]
+        for a, b in parents.values():
+            blocks.append((blocks[a][:, :, None] * blocks[b][:, None, :]).reshape(24, -1))
+        x, widths = np.hstack(blocks), [block.shape[1] for block in blocks]
+        y = x @ rng.standard_normal(x.shape[1]) + rng.standard_normal(24)
+        problem = problem_of(x, y, widths, parents=parents)
+        best = best_of_each_size(all_subsets(problem))
+        assert term_sets(search(problem)) == [subset.terms for subset in best.values()]
+
+
+def test_a_signal_between_nearly_equal_columns_is_found(seeding):
+    for seed, distance in enumerate((1e-3, 1e-5, 1e-6, 1e-7, 1e-8)):
+        rng = np.random.default_rng(seed)
+        x, hidden = rng.standard_normal((40, 9)), rng.standard_normal(40)
+        x[:, 7] = x[:, 2] + distance * hidden
+        y = 3 * hidden + x[:, 4] + rng.standard_normal(40)
+        problem = problem_of(x * 10.0 ** rng.integers(-8, 9, 9), y)
+        best = best_of_each_size(all_subsets(problem))
+        assert best[2].terms == (2, 7)
+        np.testing.assert_allclose(search(problem).deviance, [s.rss for s in best.values()], 1e-6)
+
+
+def test_full_lists_and_stacks_lose_no_model(monkeypatch):
+    monkeypatch.setattr(least_squares, "swap_search", lambda *_: None)
+    monkeypatch.setattr(subtrees, "_LIST_LENGTH", 8)
+    monkeypatch.setattr(subtrees, "_STACK_CELLS", 1)
+    for kind in NOISY:
+        problem = random_problem(kind, 0, count=10)
+        expected = [subset.terms for subset in ranked(problem, all_subsets(problem), "aic")]
+        assert term_sets(search(problem, "aic", top=200).best_models) == expected[:200]
 
 
 def test_ties_go_to_the_earlier_columns(seeding):
