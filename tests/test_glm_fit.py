@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -7,34 +5,13 @@ from glm_cases import peer_deviance, peer_fit, problem_of, random_problem, separ
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from streams import streamed
 
-from leanfit.core.rows import Rows
 from leanfit.fitting.covariance import coefficient_covariance
 from leanfit.fitting.models import fit_model
 
 SEEDS = st.integers(0, 10**6)
 FAMILY_NAMES = st.sampled_from(["binomial", "poisson"])
-
-
-class Pieces(Rows):
-    """Rows that can only be visited, by functions that survive pickling."""
-
-    in_memory = False
-
-    def __init__(self, block):
-        self.hidden = block
-        self.count, self.width = block.x.shape
-
-    @property
-    def block(self):
-        raise AssertionError("the rows were asked for at once")
-
-    def with_columns(self, columns):
-        return Pieces(self.hidden.with_columns(columns))
-
-    def map(self, function):
-        function = pickle.loads(pickle.dumps(function))
-        return (function(self.hidden.take(slice(k, k + 37))) for k in range(0, self.count, 37))
 
 
 def fit_all(problem, start=None):
@@ -46,7 +23,7 @@ def test_fit_and_covariance_equal_statsmodels(seed, family, extras, in_pieces):
     problem = random_problem(seed, 120, 4, family, extras=extras)
     expected = peer_fit(problem, np.arange(4))
     if in_pieces:
-        problem = problem.on(Pieces(problem.rows.block))
+        problem = problem.on(streamed(problem.rows.block, size=37))
     for start in (None, fit_model(problem, np.array([2, 0]))):
         fit = fit_all(problem, start)
         assert fit.deviance == pytest.approx(expected.deviance, rel=1e-11)
@@ -119,7 +96,7 @@ def test_quasi_separation_spares_the_other_coefficients(family, spread, in_piece
     y = np.where(marked, family == "binomial", block.y)
     problem = problem_of(np.c_[block.x[:, 0], dose, block.x[:, 1]], y, family)
     if in_pieces:
-        problem = problem.on(Pieces(problem.rows.block))
+        problem = problem.on(streamed(problem.rows.block, size=37))
     expected = peer_fit(problem_of(block.x[:170], y[:170], family), [0, 1])
     fit = fit_all(problem)
     assert fit.separated == (1,)

@@ -39,6 +39,8 @@ _IMPROVING_WORK, _FEWEST_CENTRES = 1.5, 3
 # After this many nominal seconds of fitting, the path ends at twice the best size, or at the least
 # this one. Fitting every size would take time that grows with the cube of the columns.
 _PATH_WORK, _ALWAYS_FITTED = 3.0, 100
+# A model is all but separated when it leaves this share of the smallest model's deviance.
+_OVERFITTED = 0.15
 # Models share an approximation if their deviances differ by this share of its total weight.
 _NEAR = 0.003
 # Proposals fitted between two looks at the clock and at what is still worth fitting.
@@ -80,8 +82,7 @@ class GlmSwaps:
         self._explore([self._centre(leaders.best[0], every_size, views[0])], budget)
         centred: dict[tuple[_View, int], Model] = {}
         for _ in range(_ROUNDS):
-            end = self._first_perfect()
-            models = [model for size, model in sorted(leaders.of_size.items()) if size < end]
+            models = self._improvable()
             for view in views:
                 if fresh := [m for m in models if centred.get((view, m.size)) is not m]:
                     break
@@ -90,6 +91,17 @@ class GlmSwaps:
             fresh = self._affordable(fresh, view)
             centred |= {(view, model.size): model for model in fresh}
             self._explore(self._centres(fresh, view), budget)
+
+    def _improvable(self) -> list[Model]:
+        """The leaders, less those of wide data that are far too large and all but separated."""
+        leaders, end = self.leaders, self._first_perfect()
+        overfitted = 0.0 if self.narrow else _OVERFITTED * leaders.deviance[leaders.min_size]
+        plausible = 2 * (leaders.best[0].size + 1)
+        return [
+            model
+            for size, model in leaders.of_size.items()
+            if size < end and (size <= plausible or model.fit.deviance >= overfitted)
+        ]
 
     def _affordable(self, models: list[Model], view: _View) -> list[Model]:
         """Those that are worth improving, which are the best if there is no time for all."""
