@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from llvmlite import binding
@@ -27,7 +27,7 @@ _CACHED_CELLS = 60_000
 binding.add_symbol(
     "leanfit_dgemm", get_cython_function_address("scipy.linalg.cython_blas", "dgemm")
 )
-_dgemm = types.ExternalFunction("leanfit_dgemm", types.void(*[types.voidptr] * 13))
+_dgemm: Any = types.ExternalFunction("leanfit_dgemm", types.void(*[types.voidptr] * 13))
 
 
 class Arguments(NamedTuple):

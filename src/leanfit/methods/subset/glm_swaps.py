@@ -109,7 +109,7 @@ class GlmSwaps:
         sizes = np.array([model.size for model in by_rank])
         covered = self.leaders.problem.p if self.narrow else sizes + view.nominees
         costs = np.cumsum(3 * self.fitter.seconds(covered) + 6 * self.fitter.seconds(sizes))
-        count = max(_FEWEST_CENTRES, np.count_nonzero(costs <= self.work / 2))
+        count = max(_FEWEST_CENTRES, int(np.count_nonzero(costs <= self.work / 2)))
         self.work -= costs[:count][-1]
         return sorted(by_rank[:count], key=lambda model: model.size)
 
