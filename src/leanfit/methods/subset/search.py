@@ -20,10 +20,10 @@ from leanfit.methods.subset.leaders import Goal, Leaders, Model
 # Up to this many optional terms, fitting every model is quicker than loading compiled code.
 _FEW_TERMS = 5
 
-# The work that prove="auto" allows, in the units of Budget: for the winner, for all sizes of a
-# problem of ordinary width, and for the cheapest sizes of any other.
-_WINNER_WORK, _ALL_SIZES_WORK, _CHEAP_SIZES_WORK = 6.0, 0.5, 0.008
-_ORDINARY_WIDTH = 45
+# The work that prove="auto" allows, in the units of Budget: for the winner, for the cheapest sizes,
+# and for a first try at all sizes, by the most optional columns that it is granted to.
+_WINNER_WORK, _CHEAP_SIZES_WORK = 6.0, 0.004
+_ALL_SIZES_WORK = {45: 0.5, 55: 0.008}
 
 # Only up to this size is a path extended past where the search left it.
 _QUICK_FIT = 100
@@ -111,10 +111,11 @@ class _Search:
 
     def _prove_what_is_cheap(self, engine: Engine, every_size: bool) -> None:
         leaders = self.leaders
-        ordinary = leaders.problem.p - leaders.min_size <= _ORDINARY_WIDTH
+        optional = leaders.problem.p - leaders.min_size
+        work = max((w for most, w in _ALL_SIZES_WORK.items() if optional <= most), default=0.0)
         everything = self._goal(winner=True, sizes=True)
-        within_reach = ordinary and not engine.hopeless(everything)
-        if within_reach and self._prove(engine, everything, self._budget(_ALL_SIZES_WORK)):
+        within_reach = work > 0 and not engine.hopeless(everything)
+        if within_reach and self._prove(engine, everything, self._budget(work)):
             return
         needed = self._goal(winner=True, sizes=every_size)
         if not engine.hopeless(needed):

@@ -22,7 +22,7 @@ _ROUNDS = 8
 _LARGEST_SWAPPED = 100
 # Runners-up of each size lead out of local optima. Collinear columns, of which one has less than
 # this share of its sum of squares to itself, have many more of those.
-_BEAM, _COLLINEAR_BEAM, _COLLINEAR = 4, 32, 0.05
+_BEAM, _COLLINEAR_BEAM, _COLLINEAR = 3, 32, 0.1
 # Past this many columns the beam narrows, so that time grows little faster than the columns.
 _FULL_BEAM_WIDTH = 72
 # Columns that enter the working set in a round, and the most sizes that nominate them.
@@ -132,7 +132,7 @@ class WorkingSet:
         factor, singular = lapack.dpotrf(self.gram[:-1, :-1])
         collinear = singular or factor.diagonal().min() ** 2 < _COLLINEAR
         beam = min(_COLLINEAR_BEAM, width // 2) if collinear else _BEAM
-        return max(1, int(beam * min(1, _FULL_BEAM_WIDTH / width) ** 2))
+        return max(1, round(beam * min(1, _FULL_BEAM_WIDTH / width) ** 2))
 
     def models(self, records: Best) -> dict[int, Bools]:
         """The recorded models by size, as marks on all of the problem's terms."""
