@@ -97,6 +97,14 @@ def test_large_sparse_active_sets(family, l1_ratio):
     assert violation_of(fit, x, y, **shared) < ALLOWED
 
 
+def test_sparse_columns_that_are_nearly_copies():
+    rng = np.random.default_rng(1)
+    x = sparse.csc_array(correlated(rng, 40, 500, 0.9999) * (rng.random((40, 500)) < 0.3))
+    y = draw_response(rng, 9 * x[:, [0, 1, 2]].sum(axis=1), "poisson")
+    fit = lf.ridge(x, y, family="poisson", penalty=[1, 0.1, 1e-4], by="ebic", tol=TOL)
+    assert violation_of(fit, x, y, family="poisson", l1_ratio=0) < ALLOWED
+
+
 def test_far_more_active_columns_than_rows():
     rng = np.random.default_rng(2)
     x = correlated(rng, 30, 2600)

@@ -32,7 +32,7 @@ class Descent(NamedTuple):
     anchor: Floats
     anchor_slope: Floats
     coef: Floats
-    slope: Floats  # as each coordinate last saw it
+    slope: Floats
 
 
 @vector_kernel
@@ -80,10 +80,8 @@ def sweep(d: Descent, penalty: Penalty, level: float, everything: bool, stride: 
         if last - first > 1:
             curvature = min(curvature, d.ceiling)
         for j in range(first, last):
-            slope = d.anchor_slope[j] - (d.coef[0] - d.anchor[0]) * d.overlap[j]
-            slope -= _product(d, j, d.moved)
-            d.slope[j] = slope
-            length += (slope + curvature * d.coef[j]) ** 2
+            d.slope[j] = _slope(d, j)
+            length += (d.slope[j] + curvature * d.coef[j]) ** 2
         l1, gain = level * penalty.l1[group], 0.0
         if length > l1**2 and curvature > 0:
             gain = (1 - l1 / np.sqrt(length)) / (curvature + level * penalty.l2[group])
@@ -96,6 +94,18 @@ def sweep(d: Descent, penalty: Penalty, level: float, everything: bool, stride: 
                 _move(d, j, value - d.coef[j])
                 d.coef[0] -= (value - d.coef[j]) * _following(d, j)
                 d.coef[j] = value
+
+
+@vector_kernel
+def refresh_slopes(d: Descent) -> None:
+    """The slopes that a sweep saw can be far smaller than those at its end."""
+    for j in range(1, len(d.coef)):
+        d.slope[j] = _slope(d, j)
+
+
+@inner_kernel
+def _slope(d: Descent, j: int) -> float:
+    return d.anchor_slope[j] - (d.coef[0] - d.anchor[0]) * d.overlap[j] - _product(d, j, d.moved)
 
 
 @inner_kernel

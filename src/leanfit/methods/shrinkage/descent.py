@@ -5,7 +5,7 @@ from scipy import sparse
 
 from leanfit.core.arrays import Floats
 from leanfit.core.runtime import checkpoint, map_threads
-from leanfit.kernels.coordinate_descent import Descent, measure, restart, sweep
+from leanfit.kernels.coordinate_descent import Descent, measure, refresh_slopes, restart, sweep
 from leanfit.kernels.penalty import Points, certify
 from leanfit.methods.shrinkage.losses import ColumnLoss
 from leanfit.methods.shrinkage.objective import Objective
@@ -73,9 +73,9 @@ class Sweeps:
         return self._descend(state, point, goal, cycles)
 
     def _descend(self, state: Descent, point: Points, goal: float, cycles: int) -> bool:
-        """Sweep until the slopes that the last sweep saw give a gap within the goal."""
+        """Sweep until the quadratic's gap is within the goal, and say whether it got there."""
         penalty, level = self.penalty, point.level[0]
-        seen = point._replace(coef=state.coef[None], slope=state.slope[None])
+        reached = point._replace(coef=state.coef[None], slope=state.slope[None])
         trail = np.empty((_SWEEPS, len(state.coef)))
         restart(state, penalty, level)
         sweep(state, penalty, level, True, 1.0)
@@ -85,12 +85,13 @@ class Sweeps:
             for turn in range(_SWEEPS):
                 sweep(state, penalty, level, turn == _SWEEPS - 1, _STRIDE)
                 trail[turn] = state.coef
-            certify(penalty, seen, self.objective.null_loss)
-            if seen.gap[0] <= goal or np.array_equal(trail[-1], trail[-2]):
+            refresh_slopes(state)
+            certify(penalty, reached, self.objective.null_loss)
+            if reached.gap[0] <= goal or np.array_equal(trail[-1], trail[-2]):
                 return True
-            if seen.gap[0] > _SLOW * before:
+            if reached.gap[0] > _SLOW * before:
                 self._extrapolate(state, trail, level)
-            before = seen.gap[0]
+            before = reached.gap[0]
         return False
 
     def _extrapolate(self, state: Descent, trail: Floats, level: float) -> None:
@@ -99,9 +100,9 @@ class Sweeps:
         products = steps @ steps.T
         products.flat[:: len(steps) + 1] += 1e-12 * products.trace() + 1e-300
         mix = np.linalg.solve(products, np.ones(len(steps)))
-        reached = restart(state, self.penalty, level)
+        lowest = restart(state, self.penalty, level)
         state.coef[:] = (mix / mix.sum()) @ trail[1:]
         state.coef[state.coef * trail[-1] <= 0] = 0
-        if not restart(state, self.penalty, level) <= reached:
+        if not restart(state, self.penalty, level) <= lowest:
             state.coef[:] = trail[-1]
             restart(state, self.penalty, level)

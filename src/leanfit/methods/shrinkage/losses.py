@@ -71,7 +71,7 @@ class GramLoss(Loss):
 
     def hessian(self, coef: Floats, columns: Ints) -> Floats:
         whole = len(columns) == len(self.matrix)
-        return self.matrix if whole else self.matrix[columns][:, columns]
+        return self.matrix if whole else self.matrix[columns].take(columns, axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -37,7 +37,9 @@ def minimised(objective: Objective, levels: Floats, start: Floats) -> Points:
             continue
         gain = before[0] - points.objective[rows].sum()
         better = gain > _ROUNDING * objective.null_loss or points.gap[rows].sum() < 0.9 * before[1]
-        idle = 0 if better else idle + 1
+        # A shared Hessian is no evidence that a row's own would fail.
+        shared = len(rows) > 1 and not objective.loss.family.least_squares
+        idle = 0 if better or shared else idle + 1
         if idle < 3 and hessians < _MOST_HESSIANS:
             halves = slow[: len(slow) // 2], slow[len(slow) // 2 :]
             batches += [(half, hessians + 1, idle) for half in halves if len(half)]
@@ -80,7 +82,8 @@ def _damped(objective: Objective, current: Points, targets: Floats) -> Points:
             return moved
         halfway = (current.coef[worse] + moved.coef[worse]) / 2
         _put(moved, worse, objective.at(current.level[worse], halfway))
-    return current
+    _put(moved, worse, _taken(current, worse))
+    return moved
 
 
 def _taken(points: Points, rows: Any) -> Points:
