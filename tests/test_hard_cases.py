@@ -245,9 +245,10 @@ def test_backward_search_near_saturation_gives_a_small_model(seed):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_classes_separated_by_chance_give_a_small_model(seed):
+@pytest.mark.parametrize("p", [40, 1000])
+def test_classes_separated_by_chance_give_a_small_model(seed, p):
     rng = np.random.default_rng(seed)
-    x = rng.normal(size=(100, 40))
+    x = rng.normal(size=(100, p))
     assert len(lf.stepwise(x, 1.5 * (x[:, 0] + x[:, 1]) + rng.logistic(size=100) > 0).terms) <= 5
 
 

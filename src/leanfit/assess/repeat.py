@@ -20,8 +20,6 @@ from leanfit.selection.keywords import ChoiceKeywords
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Smaller designs are fitted mostly in Python, where threads only wait for each other.
-_THREAD_WORTHY_CELLS = 20_000
 # The data travel once with each batch of items sent to an executor.
 _MOST_BATCHES = 32
 
@@ -80,7 +78,7 @@ def repeat(
             done = choice.executor.map(partial(_run_batch, bound), batches)
             noted = [[note(result) for result in batch] for batch in done]
             return [noted[k % _MOST_BATCHES][k // _MOST_BATCHES] for k in range(len(items))]
-        if dataset.problem.n * dataset.problem.p < _THREAD_WORTHY_CELLS:
+        if dataset.problem.small:
             return [note(bound(item)) for item in items]
         return map_threads(lambda item: note(bound(item)), items)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from leanfit.core.arrays import Floats, Ints
+from leanfit.core.runtime import map_threads, slices, thread_count
 
 # A column whose values differ by no more than this share of their size differs only by rounding.
 _CONSTANT = 1e-15
@@ -82,5 +83,14 @@ def is_constant(low: Any, high: Any) -> Any:
 
 def checksums(x: Any) -> Floats:
     """A number for each column that changes with any cell, and is NaN if one is."""
+    ramp = 2 + np.arange(x.shape[0]) / max(x.shape[0], 1)
+
+    def part(rows: slice) -> Floats:
+        with np.errstate(all="ignore"):
+            return ramp[rows] @ x[rows]
+
+    if not isinstance(x, np.ndarray):
+        return ramp @ x
+    parts = map_threads(part, slices(len(x), thread_count() if x.size > 1 << 20 else 1))
     with np.errstate(all="ignore"):
-        return (2 + np.arange(x.shape[0]) / x.shape[0]) @ x
+        return np.sum(parts, axis=0)

@@ -41,6 +41,11 @@ class Problem:
         """Whether the rows themselves are a smaller summary than the Gram matrix."""
         return self.p >= self.n
 
+    @property
+    def small(self) -> bool:
+        """Whether a fit is mostly Python, so that threads would only wait for each other."""
+        return self.n * self.p < 20_000
+
     @lazy
     def weight(self) -> float:
         """The sum of the rows' weights."""

@@ -18,6 +18,7 @@ from leanfit.selection.held_out import held_out_measures
 from leanfit.selection.split import Split
 
 # Fits quicker than this are mostly Python, which threads would only make wait for each other.
+# On a small design that holds ten times as long.
 _QUICK_SECONDS = 1e-3
 # Paths this large are fitted one fold at a time, so that memory does not grow with the cores.
 _HUGE_BYTES = 50e6
@@ -70,6 +71,7 @@ def cross_validate(
     `seconds` is how long the fit to all rows took.
     """
     count = len(split.folds)
+    quick = _QUICK_SECONDS * (10 if dataset.problem.small else 1)
     finished: list[int] = []
 
     def score(fold: int) -> tuple[dict[str, Floats], bool]:
@@ -85,7 +87,7 @@ def cross_validate(
 
     with progress("Cross-validating") as report:
         scores: list[tuple[dict[str, Floats], bool]] = []
-        while len(scores) < count and (seconds < _QUICK_SECONDS or path.coef.nbytes > _HUGE_BYTES):
+        while len(scores) < count and (seconds < quick or path.coef.nbytes > _HUGE_BYTES):
             start = time.perf_counter()
             scores.append(score(len(scores)))
             seconds = time.perf_counter() - start

@@ -16,22 +16,28 @@ from leanfit.methods.keywords import SubsetKeywords
 _FEW_COLUMNS = 15
 # With more rows than this for each column, it never does, and the full model need not be fitted.
 _AMPLE_ROWS = 20
+# Noise separates the classes once the log of the number of splits nears half the null deviance, and sooner
+# where real terms have done part of the work.
+_CHANCE = 0.35
 
 
 def safe_size(scorer: Scorer, by_default: bool) -> int | None:
     """The size beyond which chance fits would win, or None where plain BIC is safe.
 
-    Two classes can be fitted perfectly with half as many columns as a numeric response needs, so
-    unless the user named the criterion, a full model that separates them counts as crowded too.
+    Two classes are fitted perfectly by far fewer columns than a numeric response is. Unless the
+    user named the criterion, sizes stop short of that wherever the full model separates them.
     """
     problem = scorer.problem
     n, p = problem.n, problem.p
-    if 2 * p > n:
-        return int(n / log(n))
+    crowded = int(n / log(n)) if 2 * p > n else None
     at_risk = by_default and problem.family.classifies and p >= _FEW_COLUMNS and n < _AMPLE_ROWS * p
-    if at_risk and fit_model(problem, np.arange(p)).deviance <= scorer.perfect:
-        return int(n / (2 * log(n)))
-    return None
+    if not (at_risk and (crowded or fit_model(problem, np.arange(p)).deviance <= scorer.perfect)):
+        return crowded
+    # The subsets of size k can split the rows in about C(p, k) C(n, k) ways.
+    sizes = np.arange(1, min(p, int(n / log(n))) + 1)
+    log_splits = np.cumsum(np.log((p - sizes + 1) * (n - sizes + 1) / sizes**2))
+    null_deviance = scorer.null.deviance * n / problem.weight
+    return max(int(np.sum(np.maximum.accumulate(log_splits) <= _CHANCE * null_deviance)), 1)
 
 
 def with_size_limit(
