@@ -169,7 +169,7 @@ class _Search:
                     break
             if size in leaders.of_size and (perfect or size + 1 not in leaders.of_size):
                 _offer_grown(leaders, leaders.of_size[size].members)
-        if leaders.deviance.min() <= leaders.perfect:
+        if leaders.problem.family.least_squares and leaders.deviance.min() <= leaders.perfect:
             _offer_earliest_basis(leaders)
 
     def path(self) -> Path:
