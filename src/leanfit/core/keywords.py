@@ -25,6 +25,8 @@ class About(NamedTuple):
     choices: tuple[str, ...] = ()
     least: float | None = None
     most: float | None = None
+    # Whether None is allowed although it is not the default.
+    optional: bool = False
 
 
 def keyword(default: Any, kind: type, help: str, **limits: Any) -> Any:
@@ -61,7 +63,7 @@ def sort_keywords(given: Mapping[str, Any], *groups: type[Keywords]) -> list[Any
 
 
 def _checked(name: str, value: Any, about: About) -> Any:
-    if about.kind is object:
+    if about.kind is object or (value is None and about.optional):
         return value
     if about.kind is tuple:
         if value is None:

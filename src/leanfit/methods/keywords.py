@@ -26,7 +26,11 @@ class BestSubsetKeywords(SubsetKeywords):
         choices=("auto", "all", "winner", "none"),
     )
     time_limit: float | None = keyword(
-        60.0, float, "Seconds after which the search returns the best that it has.", least=0
+        60.0,
+        float,
+        "Seconds after which the search returns the best that it has.",
+        least=0,
+        optional=True,
     )
     top: int = keyword(
         1, int, "Also find this many best models, with their weights.", least=1, most=10_000

@@ -16,8 +16,8 @@ from leanfit.methods.keywords import SubsetKeywords
 _FEW_COLUMNS = 15
 # With more rows than this for each column, it never does, and the full model need not be fitted.
 _AMPLE_ROWS = 20
-# Noise separates the classes once the log of the number of splits nears half the null deviance, and sooner
-# where real terms have done part of the work.
+# Noise separates the classes once the log of the number of splits nears half the null deviance,
+# and sooner where real terms have done part of the work.
 _CHANCE = 0.35
 
 
