@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leanfit.core.arrays import Bools, Floats
+from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.runtime import THREAD_WORTHY, map_threads, product
 from leanfit.fitting.batch import BatchFitter
 from leanfit.fitting.fit import Fit
@@ -30,7 +30,7 @@ class _View(NamedTuple):
 # The true curvature is right about small moves. Among many columns a search strays to where it
 # is far too hopeful, and a higher one, whose promises are nearly always kept, gets further.
 _NARROW_VIEWS = (_View(1e-4, 1, 0),)
-_WIDE_VIEWS = (_View(1.5, 6, 80), _View(0.5, 1, 40), _View(1e-4, 1, 20))
+_WIDE_VIEWS = (_View(1.5, 6, 80), _View(0.3, 1, 20))
 # Up to this many columns, or if a model may hold them all, each approximation covers them all.
 _NARROW = 100
 _ROUNDS = 24
@@ -44,7 +44,7 @@ _OVERFITTED = 0.15
 # Models share an approximation if their deviances differ by this share of its total weight.
 _NEAR = 0.003
 # Proposals fitted between two looks at the clock and at what is still worth fitting.
-_AT_ONCE = 24
+_AT_ONCE = 48
 
 
 class _Centre(NamedTuple):
@@ -64,6 +64,7 @@ class _Centre(NamedTuple):
 class _Proposal(NamedTuple):
     size: int
     members: Bools
+    columns: Ints
     origin: Model
 
 
@@ -162,16 +163,22 @@ class GlmSwaps:
             wanted = centre.view.nominees + 2 * len(centre.sizes)
             chosen[nominees(self.terms, scores[None], chosen, wanted)] = True
             chosen = self.terms.with_parents(chosen) if leaders.parents else chosen
-        working = WorkingSet(leaders, chosen, self._design(centre, chosen))
+        columns = self.terms.columns(chosen)
+        working = WorkingSet(leaders, chosen, self._design(centre, columns))
         if len(centre.sizes) > leaders.max_size:
             records = working.search(starts, budget, backward=scores is None)
         else:
-            narrowed = [(size, members[chosen]) for size, members in starts.items()]
+            places = np.flatnonzero(chosen)
+            narrowed = [(size, members[places]) for size, members in starts.items()]
             records = working.improved(narrowed, sizes.stop - 1, budget, sizes.start)
-        return [_Proposal(*found, centre.model) for found in working.models(records).items()]
+        owners = self.terms.owner[columns]
+        return [
+            _Proposal(size, members, columns[members[owners]], centre.model)
+            for size, members in working.models(records).items()
+        ]
 
-    def _design(self, centre: _Centre, chosen: Bools) -> Floats:
-        design = self.fitter.sample.z[np.append(self.terms.columns(chosen), -1)]
+    def _design(self, centre: _Centre, columns: Ints) -> Floats:
+        design = self.fitter.sample.z[np.append(columns, -1)]
         design[-1] = centre.target
         if self.leaders.problem.intercept:
             design -= (design @ centre.weights / centre.weights.sum())[:, None]
@@ -182,14 +189,14 @@ class GlmSwaps:
         """Fit the new ones, smallest first, since those decide how far it is worth going."""
         leaders, waiting, spent = self.leaders, [], 0.0
         for proposal in sorted(proposals, key=lambda proposal: proposal.size):
-            if (key := np.flatnonzero(proposal.members).tobytes()) not in self.tried:
+            if (key := proposal.columns.tobytes()) not in self.tried:
                 self.tried.add(key)
                 waiting.append(proposal)
         end = self._first_perfect()
         while waiting := [each for each in waiting if each.size < end]:
             some, waiting = waiting[:_AT_ONCE], waiting[_AT_ONCE:]
             sizes = np.array([each.size for each in some])
-            models = [self.terms.columns(each.members) for each in some]
+            models = [each.columns for each in some]
             fits = self.fitter.fits(models, list(map(self._start, some)), leaders.deviance[sizes])
             for proposal, fit in zip(some, fits, strict=True):
                 if fit is not None:
