@@ -17,7 +17,7 @@ from leanfit.kernels.penalty import Penalty, group_norm, penalty_value
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from leanfit.core.arrays import Floats
+    from leanfit.core.arrays import Floats, Ints
 
 
 class Descent(NamedTuple):
@@ -64,13 +64,15 @@ def restart(d: Descent, penalty: Penalty, level: float) -> float:
 
 
 @vector_kernel
-def sweep(d: Descent, penalty: Penalty, level: float, everything: bool, stride: float) -> None:
-    """Update each group in turn: all of them, or only the nonzero ones.
+def sweep(
+    d: Descent, penalty: Penalty, level: float, order: Ints, everything: bool, stride: float
+) -> None:
+    """Update the groups in this order: all of them, or only the nonzero ones.
 
     A larger group steps by a bound on its curvature, and so goes downhill too. A lone column's step
     is `stride` times as long, under 2, unless that takes it across zero.
     """
-    for group in range(1, len(penalty.l1)):
+    for group in order:
         if not everything and group_norm(penalty, group, d.coef) == 0:
             continue
         first, last = np.uint64(penalty.starts[group]), np.uint64(penalty.starts[group + 1])

@@ -16,6 +16,8 @@ _SWEEPS = 5
 _STRIDE = 1.25
 # A cycle of sweeps that leaves more than this share of the gap is followed by an extrapolation.
 _SLOW = 0.1
+# If the second leaves more than this, the groups are shuffled.
+_STALLED = 0.3
 # Where the quadratic is only a model, solving it beyond this share of the gap gains little.
 _INEXACT = 0.01
 
@@ -78,12 +80,12 @@ class Sweeps:
         reached = point._replace(coef=state.coef[None], slope=state.slope[None])
         trail = np.empty((_SWEEPS, len(state.coef)))
         restart(state, penalty, level)
-        sweep(state, penalty, level, True, 1.0)
-        before = np.inf
-        for _ in range(cycles):
+        order, before = np.arange(1, len(penalty.l1)), np.inf
+        sweep(state, penalty, level, order, True, 1.0)
+        for cycle in range(cycles):
             checkpoint()
             for turn in range(_SWEEPS):
-                sweep(state, penalty, level, turn == _SWEEPS - 1, _STRIDE)
+                sweep(state, penalty, level, order, turn == _SWEEPS - 1, _STRIDE)
                 trail[turn] = state.coef
             refresh_slopes(state)
             certify(penalty, reached, self.objective.null_loss)
@@ -91,6 +93,9 @@ class Sweeps:
                 return True
             if reached.gap[0] > _SLOW * before:
                 self._extrapolate(state, trail, level)
+            if cycle == 1 and reached.gap[0] > _STALLED * before:
+                # In their own order, sweeps can circle for long among correlated neighbours.
+                np.random.default_rng(0).shuffle(order)
             before = reached.gap[0]
         return False
 
