@@ -45,7 +45,7 @@ def branch(
     sample: Sample, batch: Batch, tree: Tree, nodes: Nodes, drops: Drops, children: Nodes
 ) -> int:
     """Write the children that cannot be ruled out, and return their number."""
-    born = 0
+    born = np.int64(0)  # a literal would make Numba compile each helper twice
     for m in range(len(batch.width)):
         if batch.status[m] == ABOVE:
             continue
@@ -70,7 +70,7 @@ def branch(
                 admit_later(drops, g, count)
         for child in range(first_born, born):
             children.share[child] = nodes.share[m] / (born - first_born)
-    return born
+    return int(born)
 
 
 @helper_kernel
