@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -42,34 +41,44 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
 
 
 class _Bar:
+    """A timer opens it, since a step that is compiling its kernels reports nothing."""
+
     def __init__(self, label: str, delay: float | None) -> None:
         self.label = label
-        self.due = None if delay is None else time.monotonic() + delay
+        self.share: float | None = None
         self.display: Any = None
-        self.lock = threading.Lock()
+        self.timer: threading.Timer | None = None
+        if delay == 0:
+            self._open()
+        elif delay is not None:
+            self.timer = threading.Timer(delay, self._open)
+            self.timer.start()
 
     def update(self, share: float) -> None:
-        if self.due is None or time.monotonic() < self.due:
-            return
-        with self.lock:
-            if self.display is None:
-                self._open()
-            self.display.update(self.display.task_ids[0], completed=share)
+        self.share = share
+        if self.display is not None:
+            self.display.update(self.display.task_ids[0], completed=share, total=1.0)
 
     def _open(self) -> None:
         from rich.console import Console
         from rich.progress import Progress
 
         console = Console(stderr=True)
-        self.display = Progress(
+        display = Progress(
             console=console,
             transient=console.is_terminal or console.is_jupyter,
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self.display.add_task(self.label, total=1.0)
-        self.display.start()
+        display.add_task(
+            self.label, total=None if self.share is None else 1.0, completed=self.share or 0
+        )
+        display.start()
+        self.display = display
 
     def close(self) -> None:
+        if self.timer is not None:
+            self.timer.cancel()
+            self.timer.join()
         if self.display is not None:
             self.display.stop()
