@@ -1,5 +1,6 @@
 """One generalised linear model by Newton's method, at any conditioning and any height."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from scipy.linalg import lapack
 
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
+from leanfit.core.errors import LeanfitWarning, listing
 from leanfit.core.family import Family
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import checkpoint
@@ -24,6 +26,7 @@ _CONVERGED = 1e-9
 _LEAST_VARIANCE = 1e-16
 # The basis is renewed when the pivots of the Hessian's factor differ by more than this.
 _PIVOT_RATIO = 1e-4
+_UNRESOLVED = 1e-9
 _LONG_STEP = 3.0
 _MOST_STEPS = 500
 _MOST_HALVINGS = 80
@@ -61,6 +64,12 @@ def fit_glm(problem: Problem, columns: Ints, start: Fit | None = None) -> Fit:
     if not warm:
         newton.start_from_responses(facts.mean)
     last_step = newton.converge()
+    if last_step is None:
+        if warm:
+            return fit_glm(problem, columns)
+        names = listing(problem.terms.column_names[column] for column in columns)
+        warnings.warn(f"The fit of {names} did not converge.", LeanfitWarning, stacklevel=2)
+        last_step = np.zeros_like(newton.position)
     sums, basis = newton.sums, newton.basis
     gain = float(sums.score @ last_step)
     if sums.vanished_rows:
@@ -103,11 +112,11 @@ class _Newton:
         step = _solved(self.sums)
         return step is not None and float(step @ step) <= 4 * len(step) and self._moves(step)
 
-    def converge(self) -> Floats:
-        """Iterate, and return the last small step, which is left to the caller."""
+    def converge(self) -> Floats | None:
+        """Iterate, and return the last small step, which is left to the caller. None if stuck."""
         for _ in range(_MOST_STEPS):
             step = self._step()
-            if self.sums.score @ step <= self.tolerance:
+            if (promised := self.sums.score @ step) <= self.tolerance:
                 return step
             # A badly misfitted row has no curvature, and would send the step far enough to
             # swamp the digits of every other coefficient.
@@ -115,7 +124,9 @@ class _Newton:
             step *= min(1.0, (_LONG_STEP + here) / length)
             if not any(self._moves(step / 2**halvings) for halvings in range(_MOST_HALVINGS)):
                 break
-        return np.zeros_like(self.position)
+        # Rounding may hide a last gain that is tiny beside the deviance.
+        near = promised <= _UNRESOLVED * self.sums.deviance + 1e3 * self.tolerance
+        return np.zeros_like(self.position) if near else None
 
     def _step(self) -> Floats:
         # Separation flattens some directions. Stretching them keeps their curvature accurate.
