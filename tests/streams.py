@@ -1,6 +1,8 @@
 """Streamed rows for tests, read by the product's own passes."""
 
+import os
 import pickle
+import signal
 
 import numpy as np
 import pandas as pd
@@ -86,3 +88,11 @@ def assert_same(streamed, held, rtol=1e-7):
     # An AUC does not add up over blocks.
     ours, theirs = (fit.path.drop(columns="cv_auc", errors="ignore") for fit in (streamed, held))
     pd.testing.assert_frame_equal(ours, theirs, **close)
+
+
+def dying_once(mark, function, *arguments):
+    """Kill the worker process that first runs this, in the middle of its task."""
+    if not mark.exists():
+        mark.write_text(str(os.getpid()))
+        os.kill(os.getpid(), signal.SIGKILL)
+    return function(*arguments)

@@ -10,6 +10,7 @@ import pytest
 from streams import assert_same, mixed_table, write_folder
 
 import leanfit as lf
+from leanfit.data.encoder import Encoder
 from leanfit.data.streaming import census, files, parts, table, text
 
 COUNT = 300
@@ -160,3 +161,15 @@ def test_what_cannot_be_streamed(tmp_path):
         lf.fit("y ~ .", written(tmp_path, ["y,a"]), stream=True)
     with pytest.raises(lf.LeanfitError, match="cannot be read"):
         lf.fit("y ~ .", written(tmp_path, ["y,a"], "rows.parquet"), stream=True)
+
+
+def test_a_wide_design_is_built_from_short_blocks(tmp_path, monkeypatch):
+    frame, heights, encode = mixed_table(COUNT), [], Encoder.encode
+    frame.to_parquet(path := tmp_path / "rows.parquet")
+    held = lf.fit("y ~ C(team) * a", frame, offset="b")
+    monkeypatch.setattr(Encoder, "encode", lambda *a: heights.append(a[1].count) or encode(*a))
+    monkeypatch.setattr(table, "block_rows", lambda width: 10 if width > 50 else 1000)
+    streamed = lf.fit("y ~ C(team) * a", path, offset="b", stream=True)
+    predicted = streamed.predict(path, offset=2.0, stream=True)
+    assert max(heights) == 10
+    np.testing.assert_allclose(predicted, held.predict(frame, offset=2.0))

@@ -85,10 +85,13 @@ class Factor:
     @staticmethod
     def of(block: Block) -> "Factor":
         weights = block.weights_or_ones
-        rows = np.empty((len(block), block.x.shape[1] + 1), order="F")
-        rows[:, :-1], rows[:, -1] = block.dense().x, block.target
-        origin = _typical(rows)[0]
-        rows -= origin
+        x, target = block.dense().x, block.target
+        # QR wants columns in order. Wide rows get no QR, and so are spared a transposing copy.
+        wide_by_rows = len(block) <= x.shape[1] and x.flags.c_contiguous
+        rows = np.empty((len(block), x.shape[1] + 1), order="C" if wide_by_rows else "F")
+        origin = np.append(_typical(x)[0], _typical(target)[0])
+        np.subtract(x, origin[:-1], out=rows[:, :-1])
+        rows[:, -1] = target - origin[-1]
         weight = float(weights.sum())
         mean = weights @ rows / weight
         rows -= mean

@@ -68,7 +68,7 @@ class Dataset:
 
     def check_unchanged(self) -> None:
         """Called before going back to the rows after the call that fitted them has returned."""
-        if self.checksums is not None:
+        if self.checksums is not None and len(self.checksums):
             now = checksums(self.problem.rows.block.x)
             scale = np.abs(self.checksums) + np.abs(self.checksums).mean()
             if not (np.abs(now - self.checksums) <= 1e-9 * scale).all():

@@ -15,9 +15,9 @@ from leanfit.data.expression import Expression
 from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.formula import Formula, checked_expression, parse_formula
 from leanfit.data.keywords import DataKeywords
-from leanfit.data.streaming.opening import open_table
+from leanfit.data.streaming.opening import open_table, with_series
 from leanfit.data.streaming.table import needs_memory
-from leanfit.data.table import FrameTable, Table
+from leanfit.data.table import FrameTable, Table, is_dask
 
 # Text with more distinct values than this is checked for being dates, or numbers with a slip.
 _MANY_LEVELS = 20
@@ -47,6 +47,8 @@ def read_request(
 ) -> Request:
     """Understand `(formula, data)` or `(X, y)`, where y may also name a column of X."""
     by_formula = isinstance(first, str)
+    if is_dask(second if by_formula else first):
+        first, second, keywords = _with_dask_series(first, second, keywords)
     table = table_for(second if by_formula else first, keywords, file_keywords)
     beside = (None if by_formula else second, keywords.weights, keywords.offset, keywords.groups)
     if not table.in_memory and not all(value is None or np.isscalar(value) for value in beside):
@@ -80,6 +82,18 @@ def read_request(
         intercept=formula.intercept and keywords.intercept,
     )
     return Request(table, formula, keywords, weights, groups, left_out)
+
+
+def _with_dask_series(
+    first: Any, second: Any, keywords: DataKeywords
+) -> tuple[Any, Any, DataKeywords]:
+    roles = {role: getattr(keywords, role) for role in ("weights", "offset", "groups")}
+    if isinstance(first, str):
+        second, roles = with_series(second, **roles)
+    else:
+        first, roles = with_series(first, y=second, **roles)
+        second = roles.pop("y")
+    return first, second, replace(keywords, **roles)
 
 
 def given_column(value: Any, role: str, table: Table) -> Expression | None:

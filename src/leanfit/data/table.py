@@ -230,6 +230,11 @@ def as_table(
     return table
 
 
+def is_dask(data: Any) -> bool:
+    """Whether this is a Dask DataFrame or Series."""
+    return all(hasattr(type(data), name) for name in ("npartitions", "map_partitions"))
+
+
 def _read(path: Any, keywords: FileKeywords, as_text: Collection[str]) -> Table:
     from leanfit.data.files.reading import read_file
 
@@ -243,6 +248,8 @@ def _read(path: Any, keywords: FileKeywords, as_text: Collection[str]) -> Table:
 def _wrap(data: Any) -> Table:
     if isinstance(data, pd.DataFrame):
         return FrameTable(data)
+    if is_dask(data):
+        return _wrap(data.compute())
     if sparse.issparse(data):
         return MatrixTable(data)
     if isinstance(data, pd.Series):

@@ -34,6 +34,11 @@ class Numeric:
 
     def encode(self, table: Table, unseen: Unseen) -> Floats:
         values = _matrix(self.expression.evaluate(table, self.state), self.expression.name)
+        if values.shape[1] != len(self.suffixes) and not np.isnan(values).all():
+            raise LeanfitError(
+                f"{self.expression.name} gives {values.shape[1]} columns where the model has "
+                f"{len(self.suffixes)}. Its file is damaged; save it again."
+            )
         values = np.broadcast_to(values, (table.count, len(self.suffixes)))
         if self.fill is None:
             return values

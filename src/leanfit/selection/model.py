@@ -21,7 +21,7 @@ from leanfit.data.encoder import Encoder
 from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.missing import missing_cells
 from leanfit.data.request import given_column, row_values
-from leanfit.data.streaming.opening import open_table
+from leanfit.data.streaming.opening import open_table, with_series
 from leanfit.data.streaming.table import StreamedTable, needs_memory
 from leanfit.data.table import Table
 from leanfit.data.variable import Categorical, Unseen
@@ -74,7 +74,8 @@ class Model:
 
         A column that weighted the training rows weights these too, if they have it.
         """
-        table, given = self.table(data, file_keywords), (y, weights, offset)
+        data, beside = with_series(data, y=y, weights=weights, offset=offset)
+        table, given = self.table(data, file_keywords), beside.values()
         scored = self._by_blocks(partial(self._scored, *given), table, unseen, *given)
         eta, actual, shares = scored.T
         complete = ~np.isnan(eta + actual) & (shares > 0)
@@ -86,7 +87,9 @@ class Model:
         """Each row's linear predictor, response and weight."""
         response = self.roles.response
         eta = self._linear(self.intercept or 0.0, self.slopes, offset, table, found)
-        if y is not None:
+        if isinstance(y, str) and y in table:
+            actual = response.given_values(table.column(y), table)
+        elif y is not None:
             actual = response.given_values(row_values(y, "y", table), table)
         elif all(name in table for name in response.expression.columns):
             actual = response.values(table)
@@ -157,7 +160,8 @@ class Model:
             named = (given_column(v, "a keyword", table) for v in given if not isinstance(v, Real))
             used = (roles.response.expression, roles.weights, *roles.offsets, *named)
             columns = [*self.encoder.needed_columns, *(c for e in used if e for c in e.columns)]
-            pieces, noted = zip(*table.map(partial(_noting, compute), columns), strict=True)
+            results = table.map(partial(_noting, compute), columns, len(self.slopes))
+            pieces, noted = zip(*results, strict=True)
             values, found = np.concatenate(pieces), _summed(noted)
         else:
             values, found = _noting(compute, table)
@@ -178,8 +182,9 @@ class Model:
         if given is not None:
             if not offsets:
                 raise LeanfitError("The model was fitted without an offset.")
-            every_row = np.full(table.count, given) if isinstance(given, int | float) else given
-            offsets = (given_column(every_row, "offset", table),)  # type: ignore[assignment]
+            if isinstance(given, Real):
+                return float(given)
+            offsets = (given_column(given, "offset", table),)  # type: ignore[assignment]
         if any(name not in table for offset in offsets for name in offset.columns):
             names = listing(offset.name.strip("()") for offset in offsets)
             raise LeanfitError(

@@ -75,7 +75,7 @@ class FileBlock(Table):
             if self.rows is None:
                 into[:] = self.whole_column(name)
             else:
-                np.take(self.whole_column(name), self.rows, out=into, mode="clip")
+                self.whole_column(name).take(self.rows, out=into, mode="wrap")
         return matrix.T
 
     def checksums(self, names: Sequence[str]) -> Floats:

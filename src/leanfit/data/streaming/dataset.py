@@ -60,6 +60,7 @@ def _streamed(
         return None
     if obstacle:
         raise needs_memory(obstacle)
+    scheme = None if request.groups else scheme
     guess = None if names else _guessed_recipe(request)
     deal = None if guess is None else _expected_deal(scheme, guess, table.counts)
     columns = [*rule.columns, *(name for q in questions for name in q.expression.columns)]

@@ -144,7 +144,7 @@ def _head(firsts: Sequence[Part]) -> Cells:
     """The first rows, with the columns' types as all files together give them."""
     heads, rows = [], 0
     for part in firsts:
-        cells = next(part.blocks())
+        cells = next(part.blocks()) if rows < SAMPLE_CELLS else part.header()
         kept = min(len(cells.lines), max(SAMPLE_CELLS - rows, 0))
         # Taken and not sliced, so that the rest of the block is let go.
         columns = [column.take(np.arange(kept)) for column in cells.columns]

@@ -8,7 +8,7 @@ from typing import Any
 
 from leanfit.core.errors import LeanfitError
 from leanfit.data.files.keywords import STREAMED_MEGABYTES, FileKeywords
-from leanfit.data.table import Table, as_table
+from leanfit.data.table import Table, as_table, is_dask
 
 # Reading and fitting in memory hold a cell several times over: as text, as a table, as a design.
 _BYTES_PER_CELL = 40
@@ -33,8 +33,17 @@ def open_table(data: Any, keywords: FileKeywords, categorical: Collection[str] =
     return as_table(data, keywords, categorical)
 
 
-def is_dask(data: Any) -> bool:
-    return hasattr(type(data), "npartitions") and hasattr(data, "to_delayed")
+def with_series(data: Any, **beside: Any) -> tuple[Any, dict[str, Any]]:
+    """Make Dask Series columns of their Dask DataFrame, and give their names in their place."""
+    if not (is_dask(data) and hasattr(data, "columns")):
+        return data, beside
+    for role, series in beside.items():
+        if is_dask(series):
+            name = f"({role})" if role != "y" or series.name is None else str(series.name)
+            if name in data.columns and data[name].expr._name != series.expr._name:
+                name = f"({name})"
+            data, beside[role] = data.assign(**{name: series}), name
+    return data, beside
 
 
 def _is_streamed(source: str | os.PathLike[str], keywords: FileKeywords) -> bool:

@@ -47,13 +47,19 @@ class ParquetPart(NamedTuple):
                 yield table_cells(pa.Table.from_batches([batch]), Path(self.name), passed + 1)
                 passed += len(batch)
 
+    def header(self) -> Cells:
+        return next(self._replace(rows=0).blocks(None))
+
 
 class WorkbookPart(NamedTuple):
     path: Path
     keywords: FileKeywords
 
     def blocks(self, wanted: Sequence[str] | None) -> Iterator[Cells]:
-        yield file_cells(self.path, self.keywords)
+        yield self.header()
+
+    def header(self) -> Cells:
+        return file_cells(self.path, self.keywords)
 
 
 class Part(NamedTuple):
@@ -68,6 +74,11 @@ class Part(NamedTuple):
         with plain_errors(self.path, self.keywords):
             for cells in self.reader.blocks(wanted):
                 yield with_partitions(cells, self.relative)
+
+    def header(self) -> Cells:
+        """The columns with their types, and no more rows than must be read for that."""
+        with plain_errors(self.path, self.keywords):
+            return with_partitions(self.reader.header(), self.relative)
 
 
 def file_parts(path: Path, relative: Path, keywords: FileKeywords) -> list[Part]:

@@ -19,6 +19,9 @@ from leanfit.data.missing import RowRule
 from leanfit.data.response import single_column
 from leanfit.data.table import Table
 
+# A column whose sum of squares is below this holds no value that could overflow a fit.
+_SOUND = 1e200
+
 
 class Groups(NamedTuple):
     expression: Expression
@@ -130,6 +133,13 @@ class Overview(NamedTuple):
 
     digests: dict[int, Digest]
     ranges: Floats | None = None
+
+    @property
+    def sound(self) -> bool:
+        """False if any value of the design is missing, infinite or huge."""
+        moments = (digest.moments for digest in self.digests.values())
+        with np.errstate(all="ignore"):
+            return all((m.gram.diagonal() + m.weight * m.mean**2 < _SOUND).all() for m in moments)
 
     @staticmethod
     def of(family: Family, block: Block, cuts: Sequence[slice]) -> "Overview":

@@ -95,7 +95,8 @@ class Stream:
     def group_totals(self) -> Floats:
         """By group, the number of rows and the sum of the responses."""
         recipe = self.recipe.narrowed(_NO_COLUMNS)
-        return self.table.reduce(partial(_group_totals, recipe), sum, recipe.needed_columns)  # type: ignore[arg-type]
+        add = partial(np.sum, axis=0)
+        return self.table.reduce(partial(_group_totals, recipe), add, recipe.needed_columns)
 
     def _factors(self, deal: Deal | None) -> dict[int, Factor]:
         if (found := self.factors.get(deal)) is None:
@@ -113,7 +114,7 @@ class Stream:
     def _reduce(self, recipe: Recipe, deal: Deal | None, summarise: Any, merge: Merge[Any]) -> Any:
         recipe = recipe.for_deal(deal)
         job = partial(_summarise_part, recipe, deal, summarise, merge)
-        return self.table.reduce(job, merge, recipe.needed_columns)
+        return self.table.reduce(job, merge, recipe.needed_columns, int(recipe.encoder.starts[-1]))
 
 
 class StreamedRows(Rows):

@@ -1,8 +1,12 @@
 """The pass that settles the rows of a streamed table, and gathers what the design must learn."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from leanfit.core.arrays import Ints
 from leanfit.core.dealing import Deal, Dealer
 from leanfit.data.dataset import role_values
 from leanfit.data.expression import Expression
@@ -45,12 +49,34 @@ class Survey(NamedTuple):
         return found._replace(counts=[sum(found.counts)])
 
     def _of_block(self, table: Table, dealer: Dealer | None) -> Findings:
-        rows, tally = self.rule.apply(table)
-        table, overview = table.take(rows), Overview({})
+        if self.guess is None:
+            return self._findings(table, *self.rule.apply(table), Overview({}))
+        # A summary shows whether its columns are sound, which saves a sweep over them.
+        summarised = set(self.guess.encoder.names)
+        others = [name for name in self.rule.predictors if name not in summarised]
+        rows, tally = replace(self.rule, predictors=others).apply(table)
+        if len(rows) == table.count:
+            with np.errstate(all="ignore"):
+                overview = self._overview(self.guess, table, dealer)
+            if not overview.sound:
+                rows, tally = self.rule.apply(table)
+            if len(rows) == table.count:
+                return self._findings(table, rows, tally, overview)
+        else:
+            rows, tally = self.rule.apply(table)
+        # With rows left out, the deal is no longer that of the folds.
+        overview = self._overview(self.guess, table.take(rows), None)
+        return self._findings(table, rows, tally, overview)
+
+    def _overview(self, guess: Recipe, table: Table, dealer: Dealer | None) -> Overview:
+        if not table.count:
+            return Overview({})
+        labels = 1 if self.deal is None else len(self.deal.sizes)
+        dealt = guess.dealt(guess.all_of(table), dealer, labels)
+        return Overview.of(guess.roles.response.family, *dealt)
+
+    def _findings(self, table: Table, rows: Ints, tally: RowTally, overview: Overview) -> Findings:
+        table = table.take(rows)
         weights = None if self.weights is None else role_values(self.weights, table)
         witnesses = [Witness.of(question, table, weights) for question in self.questions]
-        if self.guess is not None and table.count:
-            labels = 1 if self.deal is None else len(self.deal.sizes)
-            dealt = self.guess.dealt(self.guess.all_of(table), dealer, labels)
-            overview = Overview.of(self.guess.roles.response.family, *dealt)
         return Findings(tally, [table.count], witnesses, overview)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import partial
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from leanfit.core.arrays import Ints
 from leanfit.core.errors import LeanfitError
 from leanfit.core.lazy import lazy
@@ -15,8 +17,8 @@ from leanfit.data.table import Table
 # Gives the result for one part, from its number and its blocks. It must survive pickling.
 Job: TypeAlias = Callable[[int, Iterator[Table]], Result]
 
-# A block has about this many cells, so that it stays in the processor's cache while it is used.
-BLOCK_CELLS = 1 << 20
+# A block has about this many cells: enough that the Python around each one does not count.
+BLOCK_CELLS = 3 << 20
 
 
 class StreamedTable(Table):
@@ -45,15 +47,18 @@ class StreamedTable(Table):
     @abstractmethod
     def _reduce(self, job: Job[Result], merge: Merge[Result], columns: Sequence[str]) -> Result: ...
 
-    def reduce(self, job: Job[Result], merge: Merge[Result], columns: Iterable[str]) -> Result:
-        """One pass, in which blocks hold these columns."""
-        placed = partial(_placed, job, self.counts, self.categorical)
-        return self._reduce(
-            placed, merge, [name for name in dict.fromkeys(columns) if name in self]
-        )
+    def reduce(
+        self, job: Job[Result], merge: Merge[Result], columns: Iterable[str], width: int = 0
+    ) -> Result:
+        """One pass, in which blocks hold these columns, and suit a design of this width."""
+        placed = partial(_placed, job, self.counts, self.categorical, block_rows(width))
+        held = [name for name in dict.fromkeys(columns) if name in self]
+        return self._reduce(placed, merge, held)
 
-    def map(self, function: Callable[[Table], Result], columns: Iterable[str]) -> list[Result]:
-        return self.reduce(partial(_each_block, function), chained, columns)
+    def map(
+        self, function: Callable[[Table], Result], columns: Iterable[str], width: int
+    ) -> list[Result]:
+        return self.reduce(partial(_each_block, function), chained, columns, width)
 
     def inventory(self, name: str) -> Inventory | None:
         if name in self.faults:
@@ -95,7 +100,7 @@ def as_number(label: str) -> tuple[float, str]:
 
 def block_rows(width: int) -> int:
     """A block of a wide table must be tall enough to outweigh its summary."""
-    return min(max(BLOCK_CELLS // max(width, 8), 4 * width), 64 * BLOCK_CELLS // max(width, 1)) or 1
+    return min(max(BLOCK_CELLS // max(width, 8), 4 * width), 16 * BLOCK_CELLS // max(width, 1)) or 1
 
 
 def _each_block(
@@ -105,9 +110,14 @@ def _each_block(
 
 
 def _placed(
-    job: Job[Result], counts: Ints, categorical: Collection[str], part: int, blocks: Iterator[Table]
+    job: Job[Result],
+    counts: Ints,
+    categorical: Collection[str],
+    most: int,
+    part: int,
+    blocks: Iterator[Table],
 ) -> Result:
-    """Run the job on blocks that know where in the table they lie."""
+    """Run the job on blocks that know where in the table they lie, of `most` rows or fewer."""
 
     def in_place() -> Iterator[Table]:
         passed, end = int(counts[:part].sum()), int(counts[: part + 1].sum())
@@ -116,7 +126,8 @@ def _placed(
             passed += block.count
             if passed > end:
                 raise changed()
-            yield block
+            for start in range(0, max(block.count, 1), most):
+                yield block.take(np.arange(start, min(start + most, block.count)))
         if passed < end:
             raise changed()
 

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from leanfit.data.files.cells import Cells, without_empty_rows
@@ -43,6 +44,10 @@ class TextPart(NamedTuple):
             piece = TextFile(opener, self.name, "utf-8", span.lines_before, span.ends)
             cells = without_empty_rows(laid_out_cells(piece, self.layout))
             yield self._without_footer(cells, whole=span.start == 0) if span.ends else cells
+
+    def header(self) -> Cells:
+        columns = [pa.chunked_array([], pa.string())] * len(self.layout.names)
+        return Cells(self.layout.names, columns, np.arange(0), str, self.layout.delimiter)
 
     def _pieces(self) -> Iterator[tuple[_Span, bytes]]:
         with pa.input_stream(self.path) as stream:
