@@ -136,9 +136,8 @@ def test_a_start_far_beyond_the_range_of_the_mean_is_abandoned():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(60, 3)) + 1e4 * rng.normal(size=(60, 1))
     y = rng.poisson(np.exp((x[:, 0] - x[:, 1]) / 2)).astype(float)
-    problem = Problem(MemoryRows(Block(x, y)), Terms.plain("abc"), FAMILIES["poisson"], False)
-    columns = np.arange(2)
-    expected = sm.GLM(y, x[:, :2], sm.families.Poisson()).fit().deviance
+    problem = problem_of(x[:, :2], y, "poisson", intercept=False)
+    expected = peer_deviance(problem, np.arange(2))
     for wild in ([0.5, 0.0], [0.02, 0.0], [-3.0, 1.0]):
-        start = Fit(columns, np.array(wild), 0.0, np.inf)
-        assert fit_glm(problem, columns, start).deviance == pytest.approx(expected)
+        start = fit_all(problem)._replace(coef=np.array(wild), deviance=np.inf)
+        assert fit_all(problem, start).deviance == pytest.approx(expected)
