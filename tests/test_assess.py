@@ -33,6 +33,13 @@ def test_named_models_on_test_rows():
     ]
 
 
+def test_named_models_share_their_test_rows():
+    data = table("datasets", "airquality")
+    models = {"a": "Ozone ~ Wind", "b": "Ozone ~ Wind + Solar.R"}
+    compared = lf.compare_models(models, data, test=data)
+    assert_allclose(compared["test_mse"], compared["deviance"] / 111)
+
+
 def test_named_models_need_one_response():
     with pytest.raises(lf.LeanfitError, match="different responses"):
         lf.compare_models({"A": "sr ~ pop15", "B": "log(sr) ~ pop15"}, savings())

@@ -40,4 +40,4 @@ def test_predictions_from_a_file_keep_its_rows_and_match_its_codes(tmp_path):
     table = pd.DataFrame({"code": [4, 6, 10] * 4, "y": [1.0, 5.0, 9.0] * 4})
     fit = lf.fit("y ~ code", table, categorical="code")
     (tmp_path / "new.csv").write_text("code\n10\nNA\n\n4.0\n")
-    np.testing.assert_allclose(fit.predict(tmp_path / "new.csv"), [9, np.nan, 1])
+    np.testing.assert_allclose(fit.predict(tmp_path / "new.csv"), [9, np.nan, np.nan, 1])

@@ -62,6 +62,25 @@ def test_r_habits_work(data):
     assert_allclose(fit.predict(data), same.predict(data))
 
 
+@pytest.mark.parametrize("right", ["a:flag", "flag / a", "f:flag", "a * flag"])
+def test_a_boolean_in_an_interaction_is_a_factor(data, right, tmp_path):
+    as_text = lf.fit(f"y ~ {right}", data.astype({"flag": str}))
+    lf.fit(f"y ~ {right}", data).save(tmp_path / "model.json")
+    assert_allclose(lf.load(tmp_path / "model.json").predict(data), as_text.fitted)
+
+
+def test_more_r_spellings(data):
+    fit = lf.fit("y ~ a %in% f + as.factor(k) + poly(b, 2, raw=TRUE)", data)
+    assert_allclose(fit.fitted, lf.fit("y ~ a:f + C(k) + b + I(b**2)", data).fitted)
+
+
+@pytest.mark.parametrize("formula", ["y ~ .", "y ~ a"])
+@pytest.mark.parametrize("form", ["{:.1f}", "{:.6f}", "${:,.2f}", "{:.1f}%"])
+def test_numbers_held_as_text_are_refused(data, formula, form):
+    with pytest.raises(lf.LeanfitError, match="'a' holds numbers as text"):
+        lf.fit(formula, data.assign(a=data["a"].map(form.format)))
+
+
 def test_reference_level(data):
     fit = lf.fit("y ~ C(f, Treatment('q'))", data)
     assert [name[-5:] for name in fit.coef.index[1:]] == ["[T.p]", "[T.r]"]

@@ -34,6 +34,27 @@ def test_predict_needs_only_the_chosen_columns_and_keeps_rows():
         fit.predict(new[["ddpi"]])
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("text", "missing"),
+    [
+        ("pop15,other\n30,1\n,\n\n31,2\n,\n\n", [False, True, False, True]),
+        ("pop15\n30\n\n31\n\n", [False, True, False]),
+        ("pop15,other\n30,1\n,\n31,2\n,\nSource: a survey,\n", [False, True, False]),
+    ],
+)
+def test_predictions_line_up_with_the_rows_of_a_file(tmp_path, text, missing, stream):
+    (tmp_path / "new.csv").write_text(text)
+    predicted = lf.fit("sr ~ pop15", savings()).predict(tmp_path / "new.csv", stream=stream)
+    assert np.isnan(predicted).tolist() == missing
+
+
+def test_one_row_as_a_series():
+    data = hitters().dropna()
+    fit = lf.fit("Salary ~ Hits + Division", data)
+    assert_allclose(fit.predict(data.iloc[3]), fit.fitted[[3]])
+
+
 def test_splines_keep_their_knots_and_extrapolate():
     x = np.linspace(0, 1, 50)
     fit = lf.fit("y ~ bs(x, df=5)", pd.DataFrame({"x": x, "y": x**3 - x}))

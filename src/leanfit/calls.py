@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import pandas as pd
+
 from leanfit.core.keywords import Keywords, declared_keywords, sort_keywords
 from leanfit.core.progress import showing_progress
 from leanfit.core.runtime import using_threads
 from leanfit.data.dataset import Dataset
 from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.keywords import DataKeywords
-from leanfit.data.request import read_request
+from leanfit.data.request import check_alignment, read_request
 from leanfit.data.streaming.dataset import dataset_of
 from leanfit.data.streaming.passes import reading_on
 from leanfit.data.table import Table
@@ -70,6 +72,8 @@ def call(
     *own, data_keywords, file_keywords = sort_keywords(given, *groups, *INPUT_GROUPS)
     with running(own[0]):
         choice, request = own[0], read_request(formula, data, data_keywords, file_keywords)
+        if isinstance(choice.cv, pd.Series):
+            check_alignment(choice.cv, "cv", request.table)
         if not request.table.in_memory:
             table = suited(request.table, choice.cv, data_keywords)
             resampled = function in _RESAMPLING and choice.executor is None

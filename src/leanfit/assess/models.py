@@ -1,15 +1,19 @@
 """Models that the user names, side by side."""
 
+import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from leanfit.calls import INPUT_GROUPS, running, suited, takes
 from leanfit.core.criteria import CRITERIA
-from leanfit.core.errors import LeanfitError, listing
-from leanfit.core.keywords import Keywords, sort_keywords
+from leanfit.core.errors import LeanfitError, LeanfitWarning, listing
+from leanfit.core.keywords import Keywords, declared_keywords, sort_keywords
+from leanfit.data.dataset import Dataset
+from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.request import Request, read_request, table_for
 from leanfit.data.streaming.dataset import dataset_of
 from leanfit.fitting.scoring import Scorer
@@ -17,6 +21,7 @@ from leanfit.methods.table import METHODS
 from leanfit.report.summary import Grid, Summary, describe_data, grid_of, sum_of_terms
 from leanfit.selection.folds import draw_folds
 from leanfit.selection.keywords import ChoiceKeywords, ScoreKeywords
+from leanfit.selection.model import Model
 from leanfit.selection.result import Selection
 from leanfit.selection.study import Study
 from leanfit.selection.tables import path_table
@@ -43,28 +48,38 @@ def compare_and_describe(
         table = suited(table_for(data, meaning, reading), scoring.cv, meaning)
         requests = {n: read_request(text, table, meaning, reading) for n, text in formulas.items()}
         union = dataset_of(_union(list(requests.values())))
-        sigma2 = (
-            Scorer(union.problem, scoring.sigma2).sigma2
-            if union.problem.family.least_squares
-            else None
-        )
         folds = None if scoring.cv is None else draw_folds(scoring.cv, union, scoring.seed)
-        choice = ChoiceKeywords(**{f.name: getattr(scoring, f.name) for f in fields(scoring)})
-        rows = []
-        for request in requests.values():
-            study = Study(dataset_of(request, union.positions), replace(choice, cv=folds))
-            fit = Selection.of(study, METHODS["fit"], Keywords())
-            row = path_table(Scorer(study.problem, sigma2, union.problem.p), fit.outcome)
-            if sigma2 is None:
-                row = row[[c for c in row if not (c in CRITERIA and CRITERIA[c].needs_sigma2)]]
-            if test is not None:
-                row = row.assign(**fit.score(test, **vars(reading)).add_prefix("test_"))
-            rows.append(row)
-    result = pd.concat(rows).set_axis(pd.Index(list(formulas), name="model"))
+        choice = ChoiceKeywords(**vars(scoring) | {"cv": folds})
+        studies = [Study(dataset_of(each, union.positions), choice) for each in requests.values()]
+        fits = [Selection.of(study, METHODS["fit"], Keywords()) for study in studies]
+        result = _criteria(fits, Scorer(union.problem, scoring.sigma2))
+        if test is not None:
+            result = result.join(_test_scores(fits, union, test, reading).add_prefix("test_"))
+    result.index = pd.Index(list(formulas), name="model")
     title = f"Models for {union.roles.response.name}"
     return result, Summary(
         title, [describe_data(union), _verdict(result)], [_grid(result)], union.notes
     )
+
+
+def _criteria(fits: Sequence[Selection], union: Scorer) -> pd.DataFrame:
+    sigma2 = union.sigma2 if union.problem.family.least_squares else None
+    rows = [path_table(Scorer(f.study.problem, sigma2, union.problem.p), f.outcome) for f in fits]
+    table = pd.concat(rows, ignore_index=True)
+    lacking = [name for name in CRITERIA if CRITERIA[name].needs_sigma2 and sigma2 is None]
+    return table.drop(columns=lacking, errors="ignore")
+
+
+def _test_scores(
+    fits: Sequence[Selection], union: Dataset, test: Any, reading: FileKeywords
+) -> pd.DataFrame:
+    """On the test rows that every model can predict."""
+    every_term = Model(union.encoder, np.zeros(union.problem.p), 0.0, union.roles)
+    given = {name: getattr(reading, name) for name in declared_keywords(FileKeywords)}
+    table = every_term.table(test, given | {"stream": False})
+    with warnings.catch_warnings(action="ignore", category=LeanfitWarning):
+        complete = table.take(np.flatnonzero(~np.isnan(every_term.predict(table))))
+    return pd.DataFrame([fit.score(complete) for fit in fits])
 
 
 def _named(models: Any) -> dict[Any, str]:

@@ -94,7 +94,7 @@ def parse(words: Sequence[str]) -> dict[str, Any]:
     return vars(parser.parse_args(words or ["--help"]))
 
 
-def _check_spelling(words: Sequence[str], parsers: dict[str, argparse.ArgumentParser]) -> None:
+def _check_spelling(words: Sequence[str], parsers: dict[str, _Parser]) -> None:
     if words[0] not in parsers:
         raise unknown("command", words[0], parsers)
     known = parsers[words[0]]._option_string_actions
@@ -112,8 +112,9 @@ def _add_analysis(commands: Any, name: str, command: Command) -> None:
     model = parser.add_mutually_exclusive_group(required=True)
     model.add_argument("--target", metavar="COLUMN", help="The response; all else is a candidate.")
     model.add_argument("--formula", action="append", help="Such as 'log(y) ~ . - id + a:b'.")
-    for heading, groups in {**command.options, "the data": (DataKeywords,)}.items():
+    for heading, groups in command.options.items():
         _add_keywords(parser.add_argument_group(heading), groups)
+    _add_keywords(parser.add_argument_group("the data"), (DataKeywords,))
     _add_keywords(parser.add_argument_group("the file"), (FileKeywords,))
     output = parser.add_argument_group("the output")
     output.add_argument("--json", action="store_true", help="Print one JSON object.")

@@ -70,11 +70,11 @@ class _Bar:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        display.add_task(
-            self.label, total=None if self.share is None else 1.0, completed=self.share or 0
-        )
+        display.add_task(self.label, total=None)
         display.start()
         self.display = display
+        if self.share is not None:
+            self.update(self.share)
 
     def close(self) -> None:
         if self.timer is not None:

@@ -38,6 +38,7 @@ class Inventory(NamedTuple):
     labels: tuple[str, ...]
     filled: int
     all_differ: bool
+    boolean: bool = False
 
 
 def label_of(value: Any) -> str:

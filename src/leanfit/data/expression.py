@@ -37,19 +37,23 @@ _COMPARISONS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
-_QUOTED_OR_CARET = re.compile(r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\^""")
+_FROM_R = {"^": "**", "as.factor(": "factor(", "TRUE": "True", "FALSE": "False"}
+_QUOTED_OR_R = re.compile(
+    r"""`([^`]*)`|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+    r"|\^|\bas\.factor\(|\b(?:TRUE|FALSE)(?=\s*[,)])"
+)
 _MASK = re.compile(r"_leanfit_([0-9a-f]*)_")
 
 
 def masked(text: str) -> str:
-    """Turn back-quoted names into identifiers, and R's ^ into **, so that parsers accept them."""
+    """Turn back-quoted names into identifiers, and R's spellings into Python's."""
 
     def replacement(match: re.Match[str]) -> str:
         if match[1] is not None:
             return f"_leanfit_{match[1].encode().hex()}_"
-        return "**" if match[0] == "^" else match[0]
+        return _FROM_R.get(match[0], match[0])
 
-    return _QUOTED_OR_CARET.sub(replacement, text)
+    return _QUOTED_OR_R.sub(replacement, text)
 
 
 def unmasked(text: str, quoted: bool = True) -> str:

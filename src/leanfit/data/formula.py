@@ -132,8 +132,8 @@ class _Expander:
             return self.power(*node.args)
         if symbol not in (":", "*", "/", "in"):
             raise LeanfitError(f"The operator {symbol!r} has no meaning among a formula's terms.")
-        left, right = map(self.expand, node.args[::-1] if symbol == "in" else node.args)
-        if symbol == ":":
+        left, right = map(self.expand, node.args)
+        if symbol in (":", "in"):
             return _products(left, right)
         if symbol == "*":
             return _union(left, right, _products(left, right))

@@ -1,6 +1,5 @@
 """What a call's arguments mean: a table, a formula, and the columns with a special role."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,18 +9,16 @@ import pandas as pd
 
 from leanfit.core.errors import LeanfitError, unknown
 from leanfit.core.terms import term_key
-from leanfit.data.column import Column, Inventory, Levels, column_of, is_number
+from leanfit.data.column import Column, Levels, column_of
 from leanfit.data.expression import Expression
 from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.formula import Formula, checked_expression, parse_formula
 from leanfit.data.keywords import DataKeywords
 from leanfit.data.streaming.opening import open_table, with_series
 from leanfit.data.streaming.table import needs_memory
-from leanfit.data.table import FrameTable, Table, is_dask
-
-# Text with more distinct values than this is checked for being dates, or numbers with a slip.
-_MANY_LEVELS = 20
-_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?([ T].*)?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?( .*)?")
+from leanfit.data.suitability import check_factors, unsuitable_columns, with_boolean_factors
+from leanfit.data.table import FrameTable, Table
+from leanfit.data.wrapping import is_dask
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ def read_request(
 
     def other_columns(used: Collection[str]) -> list[str]:
         spoken_for = {*used, *reserved, *keywords.exclude}
-        left_out.update(_unsuitable_columns(table, spoken_for))
+        left_out.update(unsuitable_columns(table, spoken_for))
         passed_over = spoken_for | left_out.keys()
         return [name for name in table.names if name not in passed_over]
 
@@ -81,7 +78,8 @@ def read_request(
         offsets=(*formula.offsets, *([offset] if offset else [])),
         intercept=formula.intercept and keywords.intercept,
     )
-    return Request(table, formula, keywords, weights, groups, left_out)
+    check_factors(formula, table)
+    return Request(table, with_boolean_factors(formula, table), keywords, weights, groups, left_out)
 
 
 def _with_dask_series(
@@ -114,7 +112,7 @@ def row_values(value: Any, role: str, table: Table) -> Column:
     if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
         value = value.iloc[:, 0]
     if isinstance(value, pd.Series):
-        _check_alignment(value, role, table)
+        check_alignment(value, role, table)
     elif not isinstance(value, pd.api.extensions.ExtensionArray):
         array = np.asarray(value, dtype=object if isinstance(value, list | tuple) else None)
         if array.ndim != 1 and array.shape[1:] != (1,):
@@ -130,7 +128,7 @@ def row_values(value: Any, role: str, table: Table) -> Column:
     return column_of(pd.Series(value), role)
 
 
-def _check_alignment(values: pd.Series, role: str, table: Table) -> None:
+def check_alignment(values: pd.Series, role: str, table: Table) -> None:
     if isinstance(table, FrameTable) and len(values) == table.count:
         ours, theirs = table.frame.index, values.index
         # A fresh 0, 1, 2, ... index makes no claim about which row is which.
@@ -166,32 +164,6 @@ def _same(first: Column, second: Column) -> bool:
     if isinstance(first, Levels) or isinstance(second, Levels):
         return False
     return np.array_equal(first, second, equal_nan=True)
-
-
-def _unsuitable_columns(table: Table, spoken_for: Collection[str]) -> dict[str, str]:
-    """The columns that `.` passes over, with the reasons."""
-    declared = {*spoken_for, *table.categorical}
-    reasons = {name: why for name, why in table.left_out.items() if name not in declared}
-    for name in sorted(table.special - declared - reasons.keys(), key=table.position.__getitem__):
-        if (found := table.inventory(name)) and (reason := _why_not_a_factor(name, found, table)):
-            reasons[name] = reason
-    return reasons
-
-
-def _why_not_a_factor(name: str, found: Inventory, table: Table) -> str | None:
-    labels = found.labels
-    if len(labels) > _MANY_LEVELS:
-        sample = labels[:: len(labels) // _MANY_LEVELS]
-        if all(_DATE.fullmatch(label) for label in sample):
-            return "dates as text"
-        words = [k for k in labels if not is_number(k)] if any(map(is_number, sample)) else []
-        if 0 < len(words) <= len(labels) // 10:
-            cell = table.describe_label(name, words[0])
-            raise LeanfitError(
-                f"Column {name!r} holds numbers, but {cell} is {words[0]!r}. "
-                "Correct that cell, exclude the column, or list it in categorical."
-            )
-    return "row labels" if found.all_differ and found.filled > max(2, table.count // 2) else None
 
 
 def _without(formula: Formula, exclude: Collection[str], table: Table) -> Formula:

@@ -67,10 +67,9 @@ def draw_folds(cv: Any, dataset: Dataset, seed: Any, default: int = DEFAULT_FOLD
             "For folds of your own, name a column of fold labels as groups, with cv='loo'. "
             "Giving cv as labels, positions or a splitter"
         )
-    elif hasattr(cv, "split"):
-        folds = _listed_folds(_run_splitter(cv, dataset), dataset.problem.n)
     else:
         folds = _given_folds(cv, dataset)
+        _check_groups(folds, dataset)
     if not folds:
         raise LeanfitError("cv gives no fold that holds out a row in use.")
     _check(folds, dataset)
@@ -124,6 +123,8 @@ def _counts(dataset: Dataset) -> Ints:
 
 
 def _given_folds(cv: Any, dataset: Dataset) -> list[Fold]:
+    if hasattr(cv, "split") and not isinstance(cv, type | pd.Series):
+        return _listed_folds(_run_splitter(cv, dataset), dataset.problem.n)
     try:
         first = next(iter(cv), None)
     except TypeError:
@@ -138,10 +139,6 @@ def _given_folds(cv: Any, dataset: Dataset) -> list[Fold]:
     labels, names = pd.factorize(given[_positions(dataset)], sort=True)
     if labels.min() < 0:
         raise LeanfitError("cv lacks the fold label of some rows.")
-    if dataset.groups is not None:
-        pairs = np.unique(dataset.groups * len(names) + labels)
-        if len(pairs) > len(np.unique(dataset.groups)):
-            raise LeanfitError("The fold labels in cv split a group. Give only cv, or only groups.")
     return _labelled_folds(labels, names)
 
 
@@ -189,6 +186,17 @@ def _labelled_folds(labels: Ints, names: Any = None) -> list[Fold]:
     tests = [order[cut] for cut in cuts]
     names = range(1, len(tests) + 1) if names is None else names
     return [Fold(f"fold {name}", test) for name, test in zip(names, tests, strict=True)]
+
+
+def _check_groups(folds: list[Fold], dataset: Dataset) -> None:
+    if (groups := dataset.groups) is None:
+        return
+    for fold in folds:
+        if np.isin(groups[fold.test], groups[fold.training_rows(len(groups))]).any():
+            raise LeanfitError(
+                f"The folds in cv split a group, as in {fold.name}. "
+                "Give only groups, or folds that keep each group whole."
+            )
 
 
 def _check(folds: list[Fold], dataset: Dataset) -> None:

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -72,7 +72,8 @@ class Model:
     ) -> pd.Series:
         """How well the model predicts the complete rows of `data`, or of `(X, y)`.
 
-        A column that weighted the training rows weights these too, if they have it.
+        `y` is on the scale of the formula's left side. A column that weighted the training rows
+        weights these too, if they have it.
         """
         data, beside = with_series(data, y=y, weights=weights, offset=offset)
         table, given = self.table(data, file_keywords), beside.values()
@@ -98,6 +99,8 @@ class Model:
         weighting = given_column(weights, "weights", table) or self.roles.weights
         given = weighting is not None and all(name in table for name in weighting.columns)
         shares = role_values(weighting, table) if weighting and given else np.ones(table.count)
+        if (shares < 0).any():
+            raise LeanfitError("The weights of the rows to score must not be negative.")
         return np.array([eta, actual, shares]).T
 
     def _scores(self, block: Block, eta: Floats) -> pd.Series:
@@ -123,7 +126,9 @@ class Model:
             v.expression for v in self.encoder.variables.values() if isinstance(v, Categorical)
         ]
         as_text = [expression.name for expression in factors if expression.source is None]
-        (reading,) = sort_keywords(file_keywords, FileKeywords)
+        reading = replace(*sort_keywords(file_keywords, FileKeywords), every_row=True)
+        if isinstance(new, pd.Series) and not new.index.intersection(self.roles.input_names).empty:
+            new = new.to_frame().T  # one row of a table
         table = open_table(new, reading, as_text if isinstance(new, str | os.PathLike) else ())
         names = self.roles.input_names
         lacking = [name for name in self.encoder.needed_columns if name not in table.position]

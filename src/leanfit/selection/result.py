@@ -182,8 +182,9 @@ class Selection:
     @property
     def term_weights(self) -> pd.Series:
         """For each term, the summed weight of the `models` that hold it."""
-        weights = self._model_weights() @ self._best_models.members
-        return pd.Series(weights, list(self.study.problem.terms.names), name="weight")
+        terms = self.study.problem.terms
+        weights = self._model_weights() @ self._best_models.term_members(terms)
+        return pd.Series(weights, list(terms.names), name="weight")
 
     @property
     def loadings(self) -> pd.DataFrame:

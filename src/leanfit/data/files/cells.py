@@ -1,6 +1,6 @@
 """The cells below a header, before anything is known of what they hold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,26 @@ def without_empty_rows(cells: Cells) -> Cells:
         return cells
     kept = np.ones(len(cells.lines), dtype=bool)
     kept[empty] = False
+    return _filtered(cells, kept)
+
+
+def with_empty_rows(
+    table: Cells, original: Cells, blank: Iterable[int], ends: bool = True
+) -> Cells:
+    """Put back the rows of empty cells that lie within a table, or below it if no footer does.
+
+    The `blank` lines hold nothing at all. They are rows only within a table of one column.
+    """
+    if len(table.lines) == len(original.lines):
+        return table
+    within = (original.lines <= table.lines.max(initial=0)) | (not ends)
+    has_footer = len(without_empty_rows(original).lines) > len(table.lines)
+    written = ~np.isin(original.lines, list(blank))
+    kept = np.where(within, written | (len(table.names) == 1), written & (not has_footer))
+    return _filtered(original, kept)._replace(notes=table.notes)
+
+
+def _filtered(cells: Cells, kept: np.ndarray) -> Cells:
     mask = pa.array(kept)
     columns = [column.filter(mask) for column in cells.columns]
     return cells._replace(columns=columns, lines=cells.lines[kept])

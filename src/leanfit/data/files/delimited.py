@@ -39,6 +39,10 @@ class TextFile(NamedTuple):
             yield text.readline().removeprefix("\ufeff")
             yield from text
 
+    def blank_lines(self) -> Iterator[int]:
+        numbered = enumerate(self.lines(), self.lines_before + 1)
+        yield from (number for number, line in numbered if not line.strip(" \r\n"))
+
 
 class Layout(NamedTuple):
     """`skip` counts the lines above the first row, the header among them."""

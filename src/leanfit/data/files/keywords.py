@@ -28,6 +28,8 @@ class FileKeywords(Keywords):
         "Read the data in blocks, never all at once. By default for a Dask DataFrame, and for "
         f"files of more than {STREAMED_MEGABYTES} MB.",
     )
+    # Internal: rows of empty cells stay, so that predictions line up with the file.
+    every_row: bool = False
 
 
 def option(name: str, value: object) -> str:

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from leanfit.core.errors import LeanfitError
-from leanfit.data.files.cells import Cells, stacked, without_empty_rows
+from leanfit.data.files.cells import Cells, stacked, with_empty_rows, without_empty_rows
 from leanfit.data.files.delimited import TextFile, not_text, read_delimited
 from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.files.layout import without_footer
@@ -44,10 +44,12 @@ def file_cells(path: Path, keywords: FileKeywords) -> Cells:
     if path.suffix.lower() in WORKBOOKS:
         from leanfit.data.files.workbook import read_workbook
 
-        cells = read_workbook(path, keywords)
+        cells, blank = read_workbook(path, keywords), iter(range(0))
     else:
-        cells = read_delimited(text_file(path, keywords), keywords)
-    return without_footer(without_empty_rows(cells), keywords.decimal)
+        file = text_file(path, keywords)
+        cells, blank = read_delimited(file, keywords), file.blank_lines()
+    table = without_footer(without_empty_rows(cells), keywords.decimal)
+    return with_empty_rows(table, cells, blank) if keywords.every_row else table
 
 
 def text_file(path: Path, keywords: FileKeywords) -> TextFile:

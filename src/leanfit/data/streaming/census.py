@@ -47,7 +47,7 @@ class Counts(NamedTuple):
         if not isinstance(column, Levels):
             return None
         labels, filled = column.present(), self.by_value[~is_missing(column)].sum()
-        return Inventory(labels, round(filled / self.rate), len(labels) == filled)
+        return Inventory(labels, round(filled / self.rate), len(labels) == filled, column.boolean)
 
 
 class Census(NamedTuple):

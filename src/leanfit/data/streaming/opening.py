@@ -8,7 +8,8 @@ from typing import Any
 
 from leanfit.core.errors import LeanfitError
 from leanfit.data.files.keywords import STREAMED_MEGABYTES, FileKeywords
-from leanfit.data.table import Table, as_table, is_dask
+from leanfit.data.table import Table
+from leanfit.data.wrapping import as_table, is_dask
 
 # Reading and fitting in memory hold a cell several times over: as text, as a table, as a design.
 _BYTES_PER_CELL = 40

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from leanfit.data.files.cells import Cells, without_empty_rows
+from leanfit.data.files.cells import Cells, with_empty_rows, without_empty_rows
 from leanfit.data.files.delimited import Layout, TextFile, find_layout, laid_out_cells
 from leanfit.data.files.keywords import FileKeywords
 from leanfit.data.files.layout import may_end_in_totals, without_footer, without_remarks
@@ -42,8 +42,13 @@ class TextPart(NamedTuple):
         for span, content in self._pieces():
             opener = partial(pa.BufferReader, content)
             piece = TextFile(opener, self.name, "utf-8", span.lines_before, span.ends)
-            cells = without_empty_rows(laid_out_cells(piece, self.layout))
-            yield self._without_footer(cells, whole=span.start == 0) if span.ends else cells
+            cells = laid_out_cells(piece, self.layout)
+            table = without_empty_rows(cells)
+            if span.ends:
+                table = self._without_footer(table, whole=span.start == 0)
+            if self.keywords.every_row:
+                table = with_empty_rows(table, cells, piece.blank_lines(), span.ends)
+            yield table
 
     def header(self) -> Cells:
         columns = [pa.chunked_array([], pa.string())] * len(self.layout.names)
