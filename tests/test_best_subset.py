@@ -8,7 +8,7 @@ from leanfit.core.task import Task
 from leanfit.fitting.models import fit_model
 from leanfit.fitting.scoring import Scorer
 from leanfit.methods.keywords import BestSubsetKeywords
-from leanfit.methods.subset import least_squares, subtrees
+from leanfit.methods.subset import first_node, least_squares, subtrees
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.leaders import Goal, Leaders
 from leanfit.methods.subset.search import best_subset
@@ -126,7 +126,7 @@ def test_a_signal_between_nearly_equal_columns_is_found(seeding):
 def test_full_lists_and_stacks_lose_no_model(monkeypatch):
     monkeypatch.setattr(least_squares, "swap_search", lambda *_: None)
     monkeypatch.setattr(subtrees, "_LIST_LENGTH", 8)
-    monkeypatch.setattr(subtrees, "_STACK_CELLS", 1)
+    monkeypatch.setattr(first_node, "_STACK_CELLS", 1)
     for kind in NOISY:
         problem = random_problem(kind, 0, count=10)
         expected = [subset.terms for subset in ranked(problem, all_subsets(problem), "aic")]

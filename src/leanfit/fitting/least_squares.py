@@ -33,8 +33,18 @@ def independent_factor(problem: Problem, columns: Ints) -> tuple[Ints, Floats]:
     return columns, factor
 
 
+def column_rank(problem: Problem, columns: Ints) -> int:
+    return len(independent_factor(problem, columns)[0])
+
+
+def intercept_of(problem: Problem, columns: Ints, coef: Floats) -> Floats:
+    """The intercept that goes with these columns' coefficients, or with each row of them."""
+    return problem.center[-1] - coef @ problem.center[columns]
+
+
 def fit_least_squares(problem: Problem, columns: Ints) -> Fit:
     columns, factor = independent_factor(problem, columns)
     coef = lapack.dtrtrs(factor[:-1, :-1], factor[:-1, -1])[0] if len(columns) else np.empty(0)
-    intercept = problem.center[-1] - problem.center[columns] @ coef
-    return Fit(columns, coef, float(intercept), float(factor[-1, -1] ** 2))
+    return Fit(
+        columns, coef, float(intercept_of(problem, columns, coef)), float(factor[-1, -1] ** 2)
+    )

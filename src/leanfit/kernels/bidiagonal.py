@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import dot, inner_kernel, subtract, vector_kernel
+from leanfit.kernels.compile import vector_inline, vector_kernel
+from leanfit.kernels.vectors import assign, dot, subtract
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Floats
@@ -39,29 +40,23 @@ def bidiagonalise(gram: Floats, scale: Floats, basis: Basis, work: Floats) -> in
         if count:
             previous = loadings[count - 1]
             floor = _NOTHING_NEW * np.sqrt(dot(previous, previous))
-            _assign(weight, -1.0, previous)
+            assign(weight, -1.0, previous)
             _remove(weight, weights, weights, count)
         length = np.sqrt(dot(weight, weight))
         if length <= floor:
             return count
-        _assign(weight, 1 / length, weight)
-        _assign(direction, 1.0, weight)
+        assign(weight, 1 / length, weight)
+        assign(direction, 1.0, weight)
         _remove(direction, loadings, rotation, count)
         _multiply(gram, scale, direction, loading, work)
         squares[count] = dot(direction, loading)
         if squares[count] <= 0:
             return count
-        _assign(loading, 1 / squares[count], loading)
+        assign(loading, 1 / squares[count], loading)
     return len(squares)
 
 
-@inner_kernel
-def _assign(vector: Floats, factor: float, other: Floats) -> None:
-    for i in range(len(vector)):
-        vector[i] = factor * other[i]
-
-
-@inner_kernel
+@vector_inline
 def _remove(vector: Floats, duals: Floats, rows: Floats, count: int) -> None:
     """Take out the parts along `count` rows, as `duals` measure them. Twice is enough."""
     for _ in range(2):
@@ -69,7 +64,7 @@ def _remove(vector: Floats, duals: Floats, rows: Floats, count: int) -> None:
             subtract(vector, dot(vector, duals[row]), rows[row])
 
 
-@inner_kernel
+@vector_inline
 def _multiply(gram: Floats, scale: Floats, vector: Floats, result: Floats, scaled: Floats) -> None:
     """result = Z'Z vector. Only the lower triangle is read, which halves the memory traffic."""
     for i in range(len(vector)):

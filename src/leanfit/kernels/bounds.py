@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import inner_kernel
+from leanfit.kernels.compile import vector_inline
 from leanfit.kernels.lanes import subtract_row
 from leanfit.kernels.nodes import ALL_IN, COEF, DUAL, FREE, REST, WEIGHT, Nodes
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from leanfit.core.arrays import Floats, Ints
 
 
-@inner_kernel
+@vector_inline
 def sort_into(ordered: Floats, values: Floats, count: int) -> None:
     """Sort numbers that are not negative by counting, which vectorises and never mispredicts."""
     for j in range(count):
@@ -39,14 +39,15 @@ def sort_into(ordered: Floats, values: Floats, count: int) -> None:
         ordered[j] = max(ordered[j], ordered[j - 1])
 
 
-@inner_kernel
+@vector_inline
 def single_costs(nodes: Nodes, at: int, costs: Floats) -> None:
+    """Fill in what dropping each free column alone would add to the RSS."""
     inverse, coef = nodes.inverse[at], nodes.vectors[at, COEF]
     for j in range(nodes.counts[at, FREE]):
         costs[j] = coef[j] * coef[j] / inverse[j, j]
 
 
-@inner_kernel
+@vector_inline
 def ascend(nodes: Nodes, at: int, price: float) -> None:
     """Improve the dual point for models that keep a column if it is worth `price`."""
     inverse, vectors, free = nodes.inverse[at], nodes.vectors[at], nodes.counts[at, FREE]
@@ -60,7 +61,7 @@ def ascend(nodes: Nodes, at: int, price: float) -> None:
         subtract_row(vectors, REST, new - old, inverse, j, free)
 
 
-@inner_kernel
+@vector_inline
 def joint_costs(nodes: Nodes, at: int, costs: Floats) -> float:
     """Fill in each column's share of the second bound, and return the part that all drops share."""
     vectors = nodes.vectors[at]
@@ -73,7 +74,7 @@ def joint_costs(nodes: Nodes, at: int, costs: Floats) -> float:
     return shared
 
 
-@inner_kernel
+@vector_inline
 def spread_over_terms(costs: Floats, term: Ints, count: int, widths: Ints, totals: Floats) -> None:
     """A term's columns leave together, so each may carry the mean of their costs."""
     for j in range(count):

@@ -6,7 +6,7 @@ accurately and lowers the ceilings; nothing is decided here.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,15 +17,14 @@ from leanfit.kernels.bounds import (
     sort_into,
     spread_over_terms,
 )
-from leanfit.kernels.gram_schmidt import inner_kernel, vector_kernel
+from leanfit.kernels.candidates import FOUND, WORK, Search, closable, close, settle_ends
+from leanfit.kernels.compile import vector_inline, vector_kernel
 from leanfit.kernels.nodes import (
     ALL_IN,
-    CROSS,
     DROP,
     DUAL,
     FIX,
     FREE,
-    NONE_IN,
     OPEN,
     PRICE,
     REST,
@@ -38,105 +37,15 @@ from leanfit.kernels.nodes import (
 )
 
 if TYPE_CHECKING:
-    from leanfit.core.arrays import Bools, Floats, Ints
+    from leanfit.core.arrays import Ints
 
-# Below this RSS, on a unit target, the view from below has too few digits left to be of use.
-_LEGIBLE = 1e-9
 # Operations that a node costs whatever its width.
 _OVERHEAD = 600
 # Operations slow down with every so many columns, as nodes outgrow the caches.
 _CACHED = 150
 
 
-class Search(NamedTuple):
-    ceilings: Floats  # by size
-    widths: Ints  # by term
-    links: Ints  # rows of (interaction, one of its parents)
-    grouped: bool  # whether some term has several columns
-    blind: bool  # whether the nodes lack the view from above, so that all subsets are tried
-    # The models found, with the lower estimates of their RSS and their sizes.
-    found: Bools
-    found_rss: Floats
-    found_size: Ints
-    tally: Ints  # the models found, and the operations done
-    # Scratch: OPEN, FIX or DROP by term; the open sizes; two terms; three rows by column.
-    verdicts: Ints
-    sizes: Ints
-    pair: Ints
-    scratch: Floats
-
-
-FOUND, WORK = range(2)
-
-
-@inner_kernel
-def _list(search: Search, fixed: Bools, more: Ints, size: int, rss: float) -> None:
-    """List the model of the fixed terms and some more, unless it breaks the hierarchy."""
-    row = search.tally[FOUND]
-    members = search.found[row]
-    for term in range(len(fixed)):
-        members[term] = fixed[term]
-    for j in range(len(more)):
-        members[more[j]] = True
-    for link in range(len(search.links)):
-        if members[search.links[link, 0]] and not members[search.links[link, 1]]:
-            return
-    search.found_rss[row], search.found_size[row] = rss, size
-    search.tally[FOUND] += 1
-
-
-@inner_kernel
-def _close(nodes: Nodes, at: int, search: Search) -> bool:
-    """Try all single columns and pairs from below. False if the list is too full to finish.
-
-    Columns that are done are simply forgotten, which can only weaken the view from above.
-    """
-    gram, cross, term = nodes.gram[at], nodes.vectors[at, CROSS], nodes.term[at]
-    size, floor, ceilings = nodes.counts[at, SIZE], nodes.floor[at], search.ceilings
-    diagonal, pair = search.scratch[0], search.pair
-    for j in range(nodes.counts[at, FREE]):
-        diagonal[j] = gram[j, j]
-    for i in range(nodes.counts[at, FREE] - 1, -1, -1):
-        if search.tally[FOUND] + i + 1 >= len(search.found):
-            nodes.counts[at, FREE] = i + 1
-            return False
-        scale = 1 / diagonal[i] if diagonal[i] > 0 else 0.0
-        rss = nodes.values[at, NONE_IN] - cross[i] ** 2 * scale if scale > 0 else -np.inf
-        single = search.widths[term[i]] == 1
-        if single and max(rss, floor[size + 1]) <= ceilings[size + 1]:
-            _list(search, nodes.fixed[at], term[i : i + 1], size + 1, rss)
-        if floor[size + 2] > ceilings[size + 2]:
-            continue
-        needed, row, slope, hits = max(rss - ceilings[size + 2], 0.0), gram[i], cross[i] * scale, 0
-        for j in range(i):
-            gain = (cross[j] - row[j] * slope) ** 2
-            hits += gain >= needed * (diagonal[j] - row[j] * row[j] * scale)
-        for j in range(i if hits else 0):
-            gain, pivot = (cross[j] - row[j] * slope) ** 2, diagonal[j] - row[j] * row[j] * scale
-            width = search.widths[term[j]]
-            whole = width == 2 if term[i] == term[j] else single and width == 1
-            if whole and gain >= needed * pivot:
-                pair[0], pair[1] = term[i], term[j]
-                lowest = rss - gain / pivot if pivot > 0 else -np.inf
-                _list(search, nodes.fixed[at], pair, size + 2, lowest)
-    return True
-
-
-@inner_kernel
-def _settle_ends(nodes: Nodes, at: int, search: Search) -> None:
-    """The smallest and the largest size have one model each."""
-    free, size, floor = nodes.counts[at, FREE], nodes.counts[at, SIZE], nodes.floor[at]
-    for end in range(2):
-        added = free * end
-        rss = nodes.values[at, ALL_IN if end else NONE_IN]
-        known = not search.blind if end else search.blind or rss > _LEGIBLE
-        if known and size + added < len(floor):
-            if max(rss, floor[size + added]) <= search.ceilings[size + added]:
-                _list(search, nodes.fixed[at], nodes.term[at, :added], size + added, rss)
-            floor[size + added] = np.inf
-
-
-@inner_kernel
+@vector_inline
 def _open_sizes(nodes: Nodes, at: int, search: Search) -> int:
     """Put the sizes at which the node may still matter in `search.sizes`, and count them."""
     size, count = nodes.counts[at, SIZE], 0
@@ -146,7 +55,7 @@ def _open_sizes(nodes: Nodes, at: int, search: Search) -> int:
     return count
 
 
-@inner_kernel
+@vector_inline
 def _bound_singly(nodes: Nodes, at: int, search: Search, count: int) -> float:
     """Apply the bound from single drops. Return the most that any drop may still cost."""
     free, floor, ceilings = nodes.counts[at, FREE], nodes.floor[at], search.ceilings
@@ -164,7 +73,7 @@ def _bound_singly(nodes: Nodes, at: int, search: Search, count: int) -> float:
     return room
 
 
-@inner_kernel
+@vector_inline
 def _bound_jointly(nodes: Nodes, at: int, search: Search, count: int, room: float) -> None:
     """Apply the bound from joint drops, and rule on the terms that it leaves no choice about."""
     free, floor, term = nodes.counts[at, FREE], nodes.floor[at], nodes.term[at]
@@ -195,7 +104,7 @@ def _bound_jointly(nodes: Nodes, at: int, search: Search, count: int, room: floa
             search.verdicts[term[j]] = DROP
 
 
-@inner_kernel
+@vector_inline
 def _enforce(nodes: Nodes, at: int, search: Search) -> int:
     """Carry out and clear the verdicts, with all that hierarchy adds. Return the columns moved."""
     verdicts, links, term = search.verdicts, search.links, nodes.term[at]
@@ -219,13 +128,13 @@ def _enforce(nodes: Nodes, at: int, search: Search) -> int:
     return free - nodes.counts[at, FREE]
 
 
-@inner_kernel
+@vector_inline
 def _clear(verdicts: Ints) -> None:
     for term in range(len(verdicts)):
         verdicts[term] = OPEN
 
 
-@inner_kernel
+@vector_inline
 def _branching_column(nodes: Nodes, at: int) -> int:
     """The column that the relaxed model would miss most, with a lean towards two kinds.
 
@@ -245,7 +154,7 @@ def _branching_column(nodes: Nodes, at: int) -> int:
     return best
 
 
-@inner_kernel
+@vector_inline
 def _branch(nodes: Nodes, at: int, search: Search) -> None:
     """Drop a term from this node, and make the next node the one with that term fixed in."""
     best = _branching_column(nodes, at)
@@ -258,12 +167,6 @@ def _branch(nodes: Nodes, at: int, search: Search) -> None:
         _enforce(nodes, at + side, search)
 
 
-@inner_kernel
-def _closable(nodes: Nodes, at: int, search: Search, count: int) -> bool:
-    room = search.sizes[count - 1] - nodes.counts[at, SIZE]
-    return room <= 2 and nodes.values[at, NONE_IN] > _LEGIBLE
-
-
 @vector_kernel
 def explore(nodes: Nodes, depth: int, search: Search, most_work: int) -> int:
     """Search the first `depth` nodes until work, list or stack run out. Return how many remain."""
@@ -273,19 +176,19 @@ def explore(nodes: Nodes, depth: int, search: Search, most_work: int) -> int:
         if search.tally[FOUND] + free + 4 >= len(search.found):
             break
         search.tally[WORK] += _OVERHEAD + free * free * (1 + free // _CACHED)
-        _settle_ends(nodes, at, search)
+        settle_ends(nodes, at, search)
         count, room = _open_sizes(nodes, at, search), 0.0
         for stage in range(0 if search.blind else 2):
-            if count == 0 or _closable(nodes, at, search, count):
+            if count == 0 or closable(nodes, at, search, count):
                 break
             if stage == 0:
                 room = _bound_singly(nodes, at, search, count)
             else:
                 _bound_jointly(nodes, at, search, count, room)
             count = _open_sizes(nodes, at, search)
-        if count == 0 or _closable(nodes, at, search, count):
+        if count == 0 or closable(nodes, at, search, count):
             _clear(search.verdicts)
-            if count and not _close(nodes, at, search):
+            if count and not close(nodes, at, search):
                 break
             depth -= 1
         elif _enforce(nodes, at, search) == 0:

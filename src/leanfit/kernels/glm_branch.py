@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from leanfit.kernels.compile import vector_helper, vector_kernel
 from leanfit.kernels.glm_drops import Drops, admit_later, couple, find_moves, joint_rise, pull_of
 from leanfit.kernels.glm_duality import least_rise
 from leanfit.kernels.glm_newton import ABOVE, SETTLED, Batch, Sample, remaining
-from leanfit.kernels.glm_products import helper_kernel
-from leanfit.kernels.gram_schmidt import vector_kernel
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -45,7 +44,7 @@ def branch(
     sample: Sample, batch: Batch, tree: Tree, nodes: Nodes, drops: Drops, children: Nodes
 ) -> int:
     """Write the children that cannot be ruled out, and return their number."""
-    born = np.int64(0)  # a literal would make Numba compile each helper twice
+    born = np.int64(0)
     for m in range(len(batch.width)):
         if batch.status[m] == ABOVE:
             continue
@@ -73,7 +72,7 @@ def branch(
     return int(born)
 
 
-@helper_kernel
+@vector_helper
 def _rank_terms(
     sample: Sample, batch: Batch, tree: Tree, nodes: Nodes, m: int, drops: Drops
 ) -> int:
@@ -97,19 +96,19 @@ def _rank_terms(
     return count
 
 
-@helper_kernel
+@vector_helper
 def _forecast_minimum(batch: Batch, m: int) -> float:
     return remaining(batch, m) - batch.decrement[m]
 
 
-@helper_kernel
+@vector_helper
 def _bound_alone(sample: Sample, batch: Batch, m: int, g: int, drops: Drops) -> None:
     slope = sample.variance_slope
     rise = least_rise(batch.weights[m], batch.shift[m], drops.moves[g], drops.wald[g], slope)
     drops.alone[g] = max(drops.alone[g], _forecast_minimum(batch, m) + rise)
 
 
-@helper_kernel
+@vector_helper
 def _bound_jointly(
     sample: Sample, batch: Batch, m: int, g: int, count: int, drops: Drops, bound: Floats
 ) -> None:
@@ -136,8 +135,9 @@ def _bound_jointly(
                 bound[left - r] = max(bound[left - r], total)
 
 
-@helper_kernel
+@vector_helper
 def _insert(ascending: Floats, count: int, value: float, copies: int) -> int:
+    """Insert copies of a value among the first `count` numbers, and return the new count."""
     place = count
     while place > 0 and ascending[place - 1] > value:
         ascending[place - 1 + copies] = ascending[place - 1]
@@ -147,7 +147,7 @@ def _insert(ascending: Floats, count: int, value: float, copies: int) -> int:
     return count + copies
 
 
-@helper_kernel
+@vector_helper
 def _make_child(
     tree: Tree, nodes: Nodes, m: int, g: int, drops: Drops, children: Nodes, child: int
 ) -> int:
@@ -173,7 +173,7 @@ def _make_child(
     return _prune(tree, children, child, drops.alone[g])
 
 
-@helper_kernel
+@vector_helper
 def _prune(tree: Tree, nodes: Nodes, node: int, lower: float) -> int:
     """Raise a node's bounds to `lower`; return the most columns still of interest, or -1."""
     bound, ceiling, most = nodes.bound[node], tree.ceiling[nodes.deficiency[node]], -1
@@ -186,23 +186,25 @@ def _prune(tree: Tree, nodes: Nodes, node: int, lower: float) -> int:
     return most
 
 
-@helper_kernel
+@vector_helper
 def _columns_from(tree: Tree, state: NDArray[np.int8], least: int) -> int:
+    """The columns of the FIXED terms, and if `least` is FREE, of the free ones too."""
     columns = 0
     for term in range(len(state)):
         columns += (tree.starts[term + 1] - tree.starts[term]) * (state[term] >= least)
     return columns
 
 
-@helper_kernel
+@vector_helper
 def _drop_orphans(tree: Tree, state: NDArray[np.int8]) -> None:
     for link in range(len(tree.links)):
         if state[tree.links[link, 1]] == OUT:
             state[tree.links[link, 0]] = OUT
 
 
-@helper_kernel
+@vector_helper
 def _drop_what_cannot_fit(tree: Tree, nodes: Nodes, node: int, most: int) -> None:
+    """Drop the free terms that, with the fixed ones, would make more than `most` columns."""
     state = nodes.state[node]
     room = most - _columns_from(tree, state, FIXED)
     for term in range(len(state)):
@@ -211,7 +213,7 @@ def _drop_what_cannot_fit(tree: Tree, nodes: Nodes, node: int, most: int) -> Non
     _drop_orphans(tree, state)
 
 
-@helper_kernel
+@vector_helper
 def _start_child(
     sample: Sample, batch: Batch, m: int, g: int, drops: Drops, position: Floats
 ) -> None:

@@ -11,15 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from leanfit.kernels.compile import vector_helper
 from leanfit.kernels.glm_duality import ROUNDING, inflation, largest
-from leanfit.kernels.glm_products import (
-    Arguments,
-    blas_arguments,
-    combine_all,
-    helper_kernel,
-    sweep,
-)
-from leanfit.kernels.gram_schmidt import dot
+from leanfit.kernels.glm_products import Arguments, blas_arguments, combine_all, sweep
+from leanfit.kernels.vectors import dot
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Floats, Ints
@@ -72,7 +67,7 @@ def empty_drops(width: int, most_terms: int, z: Floats) -> Drops:
     return Drops(**arrays)
 
 
-@helper_kernel
+@vector_helper
 def pull_of(batch: Batch, m: int, first: int, width: int, drops: Drops) -> float:
     """Fill `pull` for one term and return its Wald cost. Replaceable columns cost nothing."""
     block, tangled, wald = drops.block, batch.tangled[m], 0.0
@@ -92,7 +87,7 @@ def pull_of(batch: Batch, m: int, first: int, width: int, drops: Drops) -> float
     return max(wald, 0.0)
 
 
-@helper_kernel
+@vector_helper
 def couple(batch: Batch, m: int, count: int, drops: Drops) -> None:
     """Find the directions of the first `count` terms, and the multiples in which to sum them."""
     for g in range(count):
@@ -114,8 +109,9 @@ def couple(batch: Batch, m: int, count: int, drops: Drops) -> None:
         drops.crowding[g] = drops.relief[g] = 0.0
 
 
-@helper_kernel
+@vector_helper
 def find_moves(z: Floats, batch: Batch, m: int, count: int, drops: Drops) -> None:
+    """Fill `moves` from the directions, and start with no later terms admitted."""
     for g in range(count):
         for column in range(len(z)):
             drops.full_direction[g, column] = 0.0
@@ -126,7 +122,7 @@ def find_moves(z: Floats, batch: Batch, m: int, count: int, drops: Drops) -> Non
         drops.highest[i] = drops.lowest[i] = 0.0
 
 
-@helper_kernel
+@vector_helper
 def admit_later(drops: Drops, g: int, count: int) -> None:
     """Count term g among those that may or may not be dropped.
 
@@ -146,7 +142,7 @@ def admit_later(drops: Drops, g: int, count: int) -> None:
         drops.relief[h] -= min(both, 0.0)
 
 
-@helper_kernel
+@vector_helper
 def joint_rise(batch: Batch, m: int, g: int, count: int, slope: float, drops: Drops) -> float:
     """A rise above the forecast minimum for dropping term g; each later term adds its `gain`.
 
@@ -176,6 +172,6 @@ def joint_rise(batch: Batch, m: int, g: int, count: int, slope: float, drops: Dr
     return _rise(drops, g, own, own**2 * drops.wald[g], extra) - extra * batch.decrement[m] - tail
 
 
-@helper_kernel
+@vector_helper
 def _rise(drops: Drops, g: int, multiple: float, square: float, extra: float) -> float:
     return 2 * multiple * (drops.wald[g] + extra * drops.lead[g]) - (1 + extra) * square

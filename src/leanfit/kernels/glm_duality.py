@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leanfit.kernels.glm_products import helper_kernel
-from leanfit.kernels.gram_schmidt import vector_kernel
+from leanfit.kernels.compile import vector_helper, vector_kernel
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Floats
@@ -25,13 +24,13 @@ if TYPE_CHECKING:
 ROUNDING = 1e-5
 
 
-@helper_kernel
+@vector_helper
 def inflation(reach: float) -> float:
     """The excess per unit of w t^2: its series, with the tail gathered in the third term."""
     return reach * (1 / 3 + reach * (1 / 6 + reach / 2))
 
 
-@helper_kernel
+@vector_helper
 def excess(weights: Floats, shift: Floats, scale: float, further: Floats, slope: float) -> float:
     """The excess of `shift + scale * further`: infinite if a mean might leave the range."""
     total, outside = 0.0, 0
@@ -43,7 +42,7 @@ def excess(weights: Floats, shift: Floats, scale: float, further: Floats, slope:
     return np.inf if outside else total
 
 
-@helper_kernel
+@vector_helper
 def largest(weights: Floats, values: Floats) -> float:
     """The largest absolute value in a row of positive weight, rounded up."""
     # In whole numbers, since a maximum of floats does not vectorise.
@@ -53,7 +52,7 @@ def largest(weights: Floats, values: Floats) -> float:
     return (most + 1) * 1e-6
 
 
-@helper_kernel
+@vector_helper
 def least_rise(weights: Floats, shift: Floats, drop: Floats, wald: float, slope: float) -> float:
     """How far above the forecast minimum of a model lies a smaller one.
 

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from leanfit.kernels.compile import vector_helper, vector_kernel
 from leanfit.kernels.glm_duality import ROUNDING, excess, largest
-from leanfit.kernels.glm_products import combine, helper_kernel, sweep, weighted_gram
-from leanfit.kernels.gram_schmidt import dot, vector_kernel
+from leanfit.kernels.glm_products import combine, sweep, weighted_gram
+from leanfit.kernels.vectors import dot
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Bools, Floats, Ints
@@ -68,6 +69,7 @@ class Batch(NamedTuple):
 
 @vector_kernel
 def predict(sample: Sample, batch: Batch, active: Ints, eta: Floats) -> None:
+    """Write each active model's linear predictor in a row of `eta`."""
     for position, m in enumerate(active):
         row = eta[position]
         combine(sample.z, batch.columns[m, : batch.width[m]], batch.coef[m], row)
@@ -113,7 +115,7 @@ def iterate(
                 batch.coef[m, j] += batch.step[m, j]
 
 
-@helper_kernel
+@vector_helper
 def _is_late(sample: Sample, batch: Batch, m: int) -> bool:
     """Whether so little is left to gain that a row which still recedes quickly is separated.
 
@@ -122,10 +124,11 @@ def _is_late(sample: Sample, batch: Batch, m: int) -> bool:
     return batch.decrement[m] < sample.least_deviance
 
 
-@helper_kernel
+@vector_helper
 def _is_downhill(
     sample: Sample, batch: Batch, m: int, deviance: float, unit_deviance: Floats
 ) -> bool:
+    """Whether the last step did no harm. Late on, only the rows that have weight count."""
     rounding = 1e-12 * deviance
     if not (_is_late(sample, batch, m) and batch.vanished[m] >= 0):
         return deviance <= min(batch.deviance[m], sample.cold_deviance) * (1 + 1e-12)
@@ -135,13 +138,13 @@ def _is_downhill(
     return deviance < sample.cold_deviance and counted <= remaining(batch, m) + rounding
 
 
-@helper_kernel
+@vector_helper
 def remaining(batch: Batch, m: int) -> float:
     """The deviance of the rows that have weight."""
     return batch.deviance[m] - max(batch.vanished[m], 0.0)
 
 
-@helper_kernel
+@vector_helper
 def _retreat(sample: Sample, batch: Batch, m: int) -> None:
     """Halve a step that went uphill, or give up a start that is worse than none."""
     for j in range(batch.width[m]):
@@ -153,7 +156,7 @@ def _retreat(sample: Sample, batch: Batch, m: int) -> None:
             batch.coef[m, j] = sample.cold_level if constant else 0.0
 
 
-@helper_kernel
+@vector_helper
 def _weigh(
     sample: Sample, batch: Batch, m: int, mu: Floats, variance: Floats, unit_deviance: Floats
 ) -> None:
@@ -172,7 +175,7 @@ def _weigh(
     batch.vanished[m] = abs(lost) if count else -1.0
 
 
-@helper_kernel
+@vector_helper
 def _expand(sample: Sample, batch: Batch, m: int) -> bool:
     """Find the Newton step, and say whether the Hessian could be trusted."""
     columns = batch.columns[m, : batch.width[m]]
@@ -188,8 +191,9 @@ def _expand(sample: Sample, batch: Batch, m: int) -> bool:
     return batch.decrement[m] < np.inf
 
 
-@helper_kernel
+@vector_helper
 def _invert(sample: Sample, batch: Batch, m: int, columns: Ints) -> bool:
+    """Invert the Hessian, setting dependent columns aside. False if it is ill conditioned."""
     matrix, tangled, width = batch.inverse[m], batch.tangled[m], len(columns)
     weighted_gram(sample.z, columns, batch.weights[m], matrix)
     squares = batch.step[m]
@@ -206,7 +210,7 @@ def _invert(sample: Sample, batch: Batch, m: int, columns: Ints) -> bool:
     return worst * _WEAK < 1
 
 
-@helper_kernel
+@vector_helper
 def _sets_aside(sample: Sample, batch: Batch, m: int, j: int, square: float) -> bool:
     """Take column j out of the half-inverted matrix, if the earlier columns really explain it."""
     matrix, tangled, weights = batch.inverse[m], batch.tangled[m], batch.weights[m]

@@ -5,29 +5,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from llvmlite import binding
-from numba import types
-from numba.extending import get_cython_function_address
 
-from leanfit.kernels.compile import kernel
+from leanfit.kernels.compile import vector_helper
+from leanfit.kernels.fortran import routine
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from leanfit.core.arrays import Floats, Ints
 
-# Like `inner_kernel`, but too long to be worth compiling into each caller.
-helper_kernel = kernel(fastmath={"reassoc", "contract"}, _nrt=False, no_cpython_wrapper=True)
-
+# How many numbers of the design are worked on at once, so that they stay in the cache.
 _CACHED_CELLS = 60_000
 
-binding.add_symbol(
-    "leanfit_dgemm", get_cython_function_address("scipy.linalg.cython_blas", "dgemm")
-)
-_dgemm: Any = types.ExternalFunction("leanfit_dgemm", types.void(*[types.voidptr] * 13))
+_dgemm = routine("blas", "dgemm", 13)
 
 
 class Arguments(NamedTuple):
@@ -42,7 +35,7 @@ def blas_arguments() -> Arguments:
     return Arguments(np.array([untransposed, 0, 0, 0], dtype=np.int32), np.array([1.0, 0.0]))
 
 
-@helper_kernel
+@vector_helper
 def combine(z: Floats, columns: Ints, coef: Floats, out: Floats) -> None:
     """Write the sum of the columns times their coefficients, taking four at a time."""
     for i in range(len(out)):
@@ -59,7 +52,7 @@ def combine(z: Floats, columns: Ints, coef: Floats, out: Floats) -> None:
             out[i] += of_a * a[i]
 
 
-@helper_kernel
+@vector_helper
 def combine_all(z: Floats, coef: Floats, out: Floats, arguments: Arguments) -> None:
     """Write `coef @ z` by BLAS. All three must be contiguous."""
     whole, real = arguments
@@ -69,7 +62,7 @@ def combine_all(z: Floats, coef: Floats, out: Floats, arguments: Arguments) -> N
     _dgemm(plain, plain, n, count, p, one, z.ctypes, n, coef.ctypes, p, zero, out.ctypes, n)
 
 
-@helper_kernel
+@vector_helper
 def weighted_gram(z: Floats, columns: Ints, weights: Floats, out: Floats) -> None:
     """Write the columns' weighted cross products, from runs of rows that fit in the cache."""
     for a in range(len(columns)):
@@ -83,7 +76,7 @@ def weighted_gram(z: Floats, columns: Ints, weights: Floats, out: Floats) -> Non
             out[d, a] = out[a, d]
 
 
-@helper_kernel
+@vector_helper
 def _add_products(z: Floats, columns: Ints, weights: Floats, start: int, out: Floats) -> None:
     """Add to the lower triangle in tiles of three by three, which spares loads.
 
@@ -109,7 +102,7 @@ def _add_products(z: Floats, columns: Ints, weights: Floats, start: int, out: Fl
             out[c, d], out[c, e], out[c, f] = cd, ce, cf
 
 
-@helper_kernel
+@vector_helper
 def sweep(matrix: Floats, width: int, pivot: int) -> None:
     """One step of Gauss-Jordan inversion in place, on the leading `width` rows and columns."""
     row = matrix[pivot]

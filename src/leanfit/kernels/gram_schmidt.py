@@ -10,34 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from leanfit.kernels.compile import kernel
+from leanfit.kernels.compile import vector_inline
+from leanfit.kernels.vectors import dot, subtract
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Floats
 
-# Sums may be reordered, so that they vectorise. Nothing allocates, so nothing counts references.
-vector_kernel = kernel(fastmath={"reassoc", "contract"}, _nrt=False)
-inner_kernel = kernel(
-    fastmath={"reassoc", "contract"}, _nrt=False, no_cpython_wrapper=True, forceinline=True
-)
 
-
-@inner_kernel
-def dot(left: Floats, right: Floats) -> float:
-    """The inner product over the length of `left`."""
-    total = 0.0
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
-
-
-@inner_kernel
-def subtract(vector: Floats, factor: float, other: Floats) -> None:
-    for i in range(len(vector)):
-        vector[i] -= factor * other[i]
-
-
-@inner_kernel
+@vector_inline
 def orthogonalise(directions: Floats, count: int, source: Floats, shares: Floats) -> float:
     """Put the direction of what the first `count` directions leave of `source` in the next row.
 

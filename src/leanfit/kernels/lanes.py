@@ -2,7 +2,11 @@
 
 The compiler's own vector loops spend more on their checks and remainders than on rows of a few
 dozen numbers. These have neither: rows are padded to a multiple of LANES, and whatever lies between
-`count` and the next multiple is overwritten with numbers that mean nothing.
+`count` and the next multiple is overwritten with numbers that mean nothing. Nothing checks the
+padding, so every matrix must be C-contiguous, with a width from `padded`.
+
+Numba has no vector type, so one step is written in LLVM's own terms. It names no instruction and
+assumes no alignment: LLVM splits the vector to suit any processor.
 """
 
 from __future__ import annotations
@@ -16,7 +20,7 @@ from numba import types
 from numba.core.cgutils import get_item_pointer
 from numba.extending import intrinsic
 
-from leanfit.kernels.gram_schmidt import inner_kernel
+from leanfit.kernels.compile import vector_inline
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -40,18 +44,23 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
 
 
 def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """A pointer to matrix[row, column], as the start of a vector."""
     array = context.make_array(kind)(context, builder, matrix)
     first = get_item_pointer(context, builder, kind, array, [row, column])
     return builder.bitcast(first, _VECTOR.as_pointer())
 
 
 def _define_subtract_lanes(
-    typing: Any, target: Any, source: Any, row: Any, factor: Any, other: Any, pivot: Any, at: Any
+    _typing: Any, target: Any, source: Any, row: Any, factor: Any, other: Any, pivot: Any, at: Any
 ) -> Any:
-    """target[row, at:at + LANES] = source[row, ...] - factor * other[pivot, ...]."""
+    """target[row, at:at + LANES] = source[row, ...] - factor * other[pivot, ...].
+
+    Numba calls this with the arguments' types, and then `generate` with their values.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         into, start, i, scalar, step, k, j = arguments
+        # A shuffle whose indices are all zero copies the first lane to every other.
         lanes = builder.insert_element(_VECTOR(ir.Undefined), scalar, ir.IntType(32)(0))
         lanes = builder.shuffle_vector(lanes, lanes, ir.VectorType(ir.IntType(32), LANES)(None))
         steps = builder.load(_address(context, builder, other, step, k, j), align=8)
@@ -68,7 +77,7 @@ def _define_subtract_lanes(
 _subtract_lanes: Any = intrinsic(_define_subtract_lanes)
 
 
-@inner_kernel
+@vector_inline
 def subtract_row(
     matrix: Floats, row: int, factor: float, other: Floats, pivot: int, count: int
 ) -> None:
@@ -77,7 +86,7 @@ def subtract_row(
         _subtract_lanes(matrix, matrix, row, factor, other, pivot, at)
 
 
-@inner_kernel
+@vector_inline
 def subtract_outer(target: Floats, source: Floats, last: int, scale: float) -> None:
     """target = source - scale * outer(source[last], source[last]), over `last` rows and columns."""
     for row in range(last):

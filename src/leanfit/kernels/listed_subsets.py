@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import dot, orthogonalise, subtract, vector_kernel
+from leanfit.kernels.compile import vector_kernel
+from leanfit.kernels.gram_schmidt import orthogonalise
+from leanfit.kernels.vectors import dot, subtract
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Bools, Floats, Ints

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import inner_kernel
+from leanfit.kernels.compile import vector_inline
 from leanfit.kernels.lanes import subtract_outer, subtract_row
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ COEF, DUAL, REST, WEIGHT, CROSS = range(5)
 FREE, SIZE = range(2)
 # The entries of `values`: the RSS with all free columns, and with none; the price of a column.
 ALL_IN, NONE_IN, PRICE = range(3)
+# What the search has ruled about a free term.
 OPEN, FIX, DROP = range(3)
 
 
@@ -41,7 +42,7 @@ class Nodes(NamedTuple):
     floor: Floats  # by size: no RSS in the node is lower; infinite once the size is settled
 
 
-@inner_kernel
+@vector_inline
 def _exchange(matrix: Floats, count: int, i: int, j: int) -> None:
     """Move row and column i of a symmetric matrix to row j, the last, and those of j to i."""
     for k in range(count):
@@ -52,8 +53,9 @@ def _exchange(matrix: Floats, count: int, i: int, j: int) -> None:
         matrix[k, i] = matrix[i, k]
 
 
-@inner_kernel
+@vector_inline
 def move_last(nodes: Nodes, at: int, column: int) -> None:
+    """Make this free column the last, which is the one that can be fixed or dropped."""
     last = nodes.counts[at, FREE] - 1
     if column != last:
         _exchange(nodes.inverse[at], last + 1, column, last)
@@ -64,14 +66,14 @@ def move_last(nodes: Nodes, at: int, column: int) -> None:
         term[column], term[last] = term[last], term[column]
 
 
-@inner_kernel
+@vector_inline
 def fix_last(nodes: Nodes, source: int, at: int) -> None:
     """Make node `at` the node `source` with its last column fixed in. They may be the same."""
     last = nodes.counts[source, FREE] - 1
     inverse, gram = nodes.inverse[source], nodes.gram[source]
     if at != source:
         _copy_small_parts(nodes, source, at)
-        subtract_outer(nodes.inverse[at], inverse, last, 0.0)
+        subtract_outer(nodes.inverse[at], inverse, last, 0.0)  # a copy
     vectors = nodes.vectors[at]
     subtract_row(vectors, REST, -vectors[DUAL, last], inverse, last, last)
     pivot, cross = gram[last, last], vectors[CROSS, last]
@@ -86,8 +88,9 @@ def fix_last(nodes: Nodes, source: int, at: int) -> None:
     nodes.counts[at, SIZE] += 1
 
 
-@inner_kernel
+@vector_inline
 def drop_last(nodes: Nodes, at: int) -> None:
+    """Drop the last free column. The view from below need only forget it."""
     last = nodes.counts[at, FREE] - 1
     inverse, vectors = nodes.inverse[at], nodes.vectors[at]
     scale = 1 / inverse[last, last]
@@ -98,7 +101,7 @@ def drop_last(nodes: Nodes, at: int) -> None:
     nodes.counts[at, FREE] = last
 
 
-@inner_kernel
+@vector_inline
 def _copy_small_parts(nodes: Nodes, source: int, at: int) -> None:
     free = nodes.counts[source, FREE]
     for row in range(nodes.vectors.shape[1]):
@@ -110,7 +113,7 @@ def _copy_small_parts(nodes: Nodes, source: int, at: int) -> None:
     _copy(nodes.fixed[source], nodes.fixed[at], nodes.fixed.shape[1])
 
 
-@inner_kernel
+@vector_inline
 def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
     for i in range(count):
         target[i] = source[i]

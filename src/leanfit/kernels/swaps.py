@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import inner_kernel, vector_kernel
+from leanfit.kernels.compile import vector_inline, vector_kernel
+from leanfit.kernels.hierarchy import bar_moves
 from leanfit.kernels.lanes import subtract_row
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Records(NamedTuple):
     bar: Floats  # by size: the highest RSS in its slots, which a newcomer must beat
 
 
-@inner_kernel
+@vector_inline
 def _sweep(matrix: Floats, pivot: int) -> None:
     """Take a column into the model, or out of it."""
     count, row = len(matrix), matrix[pivot]
@@ -62,11 +63,11 @@ def _sweep(matrix: Floats, pivot: int) -> None:
     row[pivot] = -inverse
 
 
-@inner_kernel
+@vector_inline
 def _move_to(tableau: Tableau, members: Bools) -> int:
     """Sweep until the tableau holds this model, and return the number of sweeps."""
     sweeps = 0
-    for entering in range(2):
+    for entering in range(2):  # columns leave first, as they may be in the way of others
         for term in range(len(members)):
             tableau.members[term] = members[term]
             if members[term] != entering:
@@ -81,10 +82,11 @@ def _move_to(tableau: Tableau, members: Bools) -> int:
     return sweeps
 
 
-@inner_kernel
+@vector_inline
 def _record(
     tableau: Tableau, records: Records, leaving: int, entering: int, size: int, rss: float
 ) -> None:
+    """Give a neighbour of the tableau's model the worst slot of its size, if it is better."""
     if size >= len(records.bar) or not rss < records.bar[size] - _LEAST_GAIN:
         return
     for link in range(len(tableau.links)):
@@ -103,7 +105,7 @@ def _record(
         records.bar[size] = max(records.bar[size], held[slot])
 
 
-@inner_kernel
+@vector_inline
 def _pick(tableau: Tableau, count: int, term: int, swept: bool) -> int:
     """Append the term's swept, or unswept, columns to the first `count` picked ones."""
     if term != _NO_TERM:
@@ -114,7 +116,7 @@ def _pick(tableau: Tableau, count: int, term: int, swept: bool) -> int:
     return count
 
 
-@inner_kernel
+@vector_inline
 def _score_move(
     tableau: Tableau, records: Records, leaving: int, entering: int, size: int, aliased: bool
 ) -> None:
@@ -144,8 +146,9 @@ def _score_move(
         _record(tableau, records, leaving, entering, size, small[count, count])
 
 
-@inner_kernel
+@vector_inline
 def _score_neighbours(tableau: Tableau, records: Records, size: int, aliased: bool) -> None:
+    """Try every add, drop and swap. `aliased` says that the model has dependent columns."""
     matrix, starts, members = tableau.matrix, tableau.starts, tableau.members
     last = len(tableau.swept)
     for leaving in range(_NO_TERM, len(members)):
@@ -170,19 +173,14 @@ def _score_neighbours(tableau: Tableau, records: Records, size: int, aliased: bo
                 _score_move(tableau, records, leaving, entering, size, aliased)
 
 
-@inner_kernel
+@vector_inline
 def _mark_movable(tableau: Tableau) -> None:
     for term in range(len(tableau.kept)):
         tableau.movable[term] = not tableau.kept[term]
-    for link in range(len(tableau.links)):
-        child, parent = tableau.links[link, 0], tableau.links[link, 1]
-        if tableau.members[child]:
-            tableau.movable[parent] = False
-        if not tableau.members[parent]:
-            tableau.movable[child] = False
+    bar_moves(tableau.links, tableau.members, tableau.movable)
 
 
-@inner_kernel
+@vector_inline
 def _next_fresh(records: Records, size: int) -> tuple[int, int]:
     """The size and slot of the best fresh record of the nearest size that has one, or -1."""
     nearest = best = -1

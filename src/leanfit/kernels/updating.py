@@ -15,18 +15,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.compile import kernel
-from leanfit.kernels.gram_schmidt import dot, inner_kernel, orthogonalise, subtract
+from leanfit.kernels.compile import part_of_caller, vector_inline
+from leanfit.kernels.gram_schmidt import orthogonalise
+from leanfit.kernels.vectors import dot, subtract
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Bools, Floats, Ints
 
 # A sum of squares that has shrunk to this share has lost digits, and is computed afresh.
 _CANCELLATION = 1e-4
-
-
-# Merging a function into its one caller spares compiling it again at every level of calls.
-merged_kernel = kernel(inline="always")
 
 
 class Factorisation(NamedTuple):
@@ -69,7 +66,7 @@ def empty_factorisation(root: Floats, limits: Floats, starts: Ints) -> Factorisa
     )
 
 
-@merged_kernel
+@part_of_caller
 def move(qr: Factorisation, term: int) -> None:
     """Drop the term if the model holds it, and else add it."""
     first, end = qr.starts[term], qr.starts[term + 1]
@@ -85,7 +82,7 @@ def move(qr: Factorisation, term: int) -> None:
             _enter(qr, qr.dependents[k])
 
 
-@merged_kernel
+@part_of_caller
 def try_moves(qr: Factorisation, terms: Ints, rss: Floats, size: Ints) -> None:
     """Fill in the RSS and the rank that moving each of these terms would give."""
     residual = qr.columns[-1, qr.rank[0] :]
@@ -101,7 +98,7 @@ def try_moves(qr: Factorisation, terms: Ints, rss: Floats, size: Ints) -> None:
             size[k] = qr.rank[0] + gained
 
 
-@inner_kernel
+@vector_inline
 def solve(qr: Factorisation, coef: Floats) -> float:
     """Set the coefficients of the basis columns, and return the RSS."""
     rank = qr.rank[0]
@@ -115,7 +112,7 @@ def solve(qr: Factorisation, coef: Floats) -> float:
     return dot(residual, residual)
 
 
-@merged_kernel
+@part_of_caller
 def _try_add(qr: Factorisation, first: int, end: int, current: float) -> tuple[float, Any]:
     """The RSS with these columns, and the rank that they add."""
     rank = qr.rank[0]
@@ -135,7 +132,7 @@ def _try_add(qr: Factorisation, first: int, end: int, current: float) -> tuple[f
     return orthogonalise(qr.directions, gained, residual, qr.spare[0]) ** 2, gained
 
 
-@merged_kernel
+@part_of_caller
 def _try_drop(qr: Factorisation, first: int, end: int, dependents: Ints) -> tuple[float, Any]:
     """The model loses the span of the term's duals, less what other terms' dependents regain."""
     rank = qr.rank[0]
@@ -158,8 +155,9 @@ def _try_drop(qr: Factorisation, first: int, end: int, dependents: Ints) -> tupl
     return length**2, lost - regained
 
 
-@inner_kernel
+@vector_inline
 def list_dependents(qr: Factorisation) -> int:
+    """Put the model's columns that are outside the basis in `qr.dependents`, and count them."""
     count = 0
     for column in range(len(qr.held)):
         if qr.held[column] and qr.position[column] < 0:
@@ -168,7 +166,7 @@ def list_dependents(qr: Factorisation) -> int:
     return count
 
 
-@inner_kernel
+@vector_inline
 def _complete_dual(qr: Factorisation, column: int) -> None:
     """Bring a dual up to date by forward substitution, from where it was last known."""
     own, dual = qr.position[column], qr.duals[column, : qr.rank[0]]
@@ -183,7 +181,7 @@ def _complete_dual(qr: Factorisation, column: int) -> None:
     qr.known[column] = len(dual)
 
 
-@inner_kernel
+@vector_inline
 def _enter(qr: Factorisation, column: int) -> bool:
     """Append an independent column to the basis, by reflecting its residual onto one axis."""
     rank = qr.rank[0]
@@ -209,7 +207,7 @@ def _enter(qr: Factorisation, column: int) -> bool:
     return True
 
 
-@inner_kernel
+@vector_inline
 def _leave(qr: Factorisation, column: int) -> None:
     """Take a column out of the basis, and restore the triangle by plane rotations."""
     gap, rank = qr.position[column], qr.rank[0] - 1
@@ -236,7 +234,7 @@ def _leave(qr: Factorisation, column: int) -> None:
             qr.known[other] = 0
 
 
-@inner_kernel
+@vector_inline
 def _rotate(vector: Floats, cosines: Floats, sines: Floats) -> None:
     """Apply rotation i to coordinates i and i + 1, for each cosine in turn."""
     carried = vector[0]
@@ -247,7 +245,7 @@ def _rotate(vector: Floats, cosines: Floats, sines: Floats) -> None:
     vector[len(cosines)] = carried
 
 
-@merged_kernel
+@part_of_caller
 def _displace_later(qr: Factorisation, column: int) -> None:
     """Put a dependent column in the place of the last one that it depends on, if a later one."""
     if qr.limits[column] == 0:

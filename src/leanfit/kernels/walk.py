@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import inner_kernel, vector_kernel
+from leanfit.kernels.compile import vector_inline, vector_kernel
+from leanfit.kernels.hierarchy import bar_moves
 from leanfit.kernels.updating import Factorisation, list_dependents, move, solve, try_moves
 
 if TYPE_CHECKING:
@@ -20,11 +21,8 @@ NO_MOVE = -1
 
 
 class Limits(NamedTuple):
-    """Term `children[k]` may be in a model only with term `parents[k]`."""
-
-    free: Bools
-    children: Ints
-    parents: Ints
+    free: Bools  # the terms that are not kept
+    links: Ints  # rows of (interaction, one of its parents)
     adds: bool
     drops: bool
     largest: int  # the size that adding may reach
@@ -116,12 +114,12 @@ def best_move(ranking: Ranking, size: int, deviance: float, moves: Moves) -> int
     return best if lowest < here * (1 - ranking.tied) else NO_MOVE
 
 
-@inner_kernel
+@vector_inline
 def _rank(ranking: Ranking, size: int, deviance: float) -> float:
     return ranking.slope[size] * max(deviance, ranking.perfect) + ranking.shift[size]
 
 
-@inner_kernel
+@vector_inline
 def _last_redundant(members: Bools, size: int, moves: Moves) -> int:
     """The last term that could be dropped with no loss of rank, or NO_MOVE."""
     for k in range(len(moves.terms) - 1, -1, -1):
@@ -130,7 +128,7 @@ def _last_redundant(members: Bools, size: int, moves: Moves) -> int:
     return NO_MOVE
 
 
-@inner_kernel
+@vector_inline
 def _keep_open(limits: Limits, size: int, moves: Moves) -> int:
     """Keep the drops if they are allowed, and the adds that gain rank and have room."""
     count = 0
@@ -142,16 +140,13 @@ def _keep_open(limits: Limits, size: int, moves: Moves) -> int:
     return count
 
 
-@inner_kernel
+@vector_inline
 def _list_movable(members: Bools, limits: Limits, drops: bool, moves: Moves) -> int:
+    """Put the terms that may enter or leave in `moves.terms`, and count them."""
     movable = moves.size  # not needed until the moves are tried
     for term in range(len(members)):
         movable[term] = (drops and limits.free[term]) if members[term] else limits.adds
-    for k in range(len(limits.children)):
-        if members[limits.children[k]]:
-            movable[limits.parents[k]] = False
-        if not members[limits.parents[k]]:
-            movable[limits.children[k]] = False
+    bar_moves(limits.links, members, movable)
     count = 0
     for term in range(len(members)):
         if movable[term]:

@@ -11,9 +11,10 @@ from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.progress import progress
 from leanfit.core.task import Task
-from leanfit.fitting.least_squares import independent_factor
+from leanfit.fitting.least_squares import column_rank, intercept_of
 from leanfit.fitting.models import path_of_fits
 from leanfit.fitting.subsets import solve_subsets
+from leanfit.methods.hierarchy import Hierarchy
 from leanfit.methods.keywords import SubsetKeywords
 from leanfit.methods.scope import Scope
 
@@ -41,33 +42,36 @@ def all_subsets(problem: Problem, keywords: SubsetKeywords, task: Task) -> Path:
 
 def _admissible(problem: Problem, scope: Scope) -> Bools:
     """Subsets by terms, in order of size and then of columns."""
-    terms = problem.terms
-    smallest = _rank(problem, terms.columns(terms.kept))
+    terms, hierarchy = problem.terms, scope.hierarchy
+    smallest = column_rank(problem, terms.columns(terms.kept))
     scope.check_smallest(smallest)
     room = max(scope.largest - smallest, 0)
-    deficiency = problem.p - _rank(problem, np.arange(problem.p))
+    deficiency = problem.p - column_rank(problem, np.arange(problem.p))
     # The least that a term adds to the size. One that others need may be redundant itself.
-    least = np.maximum(terms.widths - deficiency, scope.droppable(np.ones_like(terms.kept)))
-    members, added = _list_subsets(problem, scope, least, room)
+    least = np.maximum(terms.widths - deficiency, hierarchy.droppable(np.ones_like(terms.kept)))
+    members, added = _list_subsets(problem, hierarchy, least, room)
     if deficiency:
         added = _sizes(problem, members) - smallest
-        admissible = (added <= room) & ~_holds_redundant(problem, scope, members, added + smallest)
+        redundant = _holds_redundant(problem, hierarchy, members, added + smallest)
+        admissible = (added <= room) & ~redundant
         members, added = members[admissible], added[admissible]
     absent = ~np.packbits(members, axis=1)
     return members[np.lexsort((*absent.T[::-1], added.astype(np.min_scalar_type(room))))]
 
 
-def _list_subsets(problem: Problem, scope: Scope, costs: Ints, room: int) -> tuple[Bools, Ints]:
+def _list_subsets(
+    problem: Problem, hierarchy: Hierarchy, costs: Ints, room: int
+) -> tuple[Bools, Ints]:
     """The hierarchical subsets whose free terms cost at most `room` together, and those totals."""
     most = MOST_COEFFICIENTS // max(problem.p, 1)
     if not problem.family.least_squares:
         most = min(most, MOST_ITERATIVE_FITS)
-    capacity = min(most, 2 ** int(scope.free.sum()))
+    capacity = min(most, 2 ** int(hierarchy.free.sum()))
     members, totals = np.empty((capacity, len(costs)), dtype=bool), np.zeros(capacity, dtype=int)
-    members[0], count = ~scope.free, 1
-    for term in np.flatnonzero(scope.free).tolist():
+    members[0], count = ~hierarchy.free, 1
+    for term in np.flatnonzero(hierarchy.free).tolist():
         fits = totals[:count] <= room - costs[term]
-        for parent in scope.parents[scope.children == term]:
+        for parent in hierarchy.parents[hierarchy.children == term]:
             fits &= members[:count, parent]
         bases = np.flatnonzero(fits)
         new = slice(count, count + len(bases))
@@ -82,21 +86,17 @@ def _list_subsets(problem: Problem, scope: Scope, costs: Ints, room: int) -> tup
     return members[:count], totals[:count]
 
 
-def _holds_redundant(problem: Problem, scope: Scope, members: Bools, sizes: Ints) -> Bools:
+def _holds_redundant(problem: Problem, hierarchy: Hierarchy, members: Bools, sizes: Ints) -> Bools:
     """Whether a subset could drop a term and keep its size."""
     redundant = np.zeros(len(members), dtype=bool)
     suspects = np.flatnonzero(sizes < _columns(problem, members).sum(axis=1))
-    droppable = scope.droppable(members[suspects])
+    droppable = hierarchy.droppable(members[suspects])
     for term in np.flatnonzero(droppable.any(axis=0))[::-1]:
         rows = suspects[droppable[:, term] & ~redundant[suspects]]
         without = members[rows]
         without[:, term] = False
         redundant[rows] = _sizes(problem, without) == sizes[rows]
     return redundant
-
-
-def _rank(problem: Problem, columns: Ints) -> int:
-    return len(independent_factor(problem, columns)[0])
 
 
 def _sizes(problem: Problem, members: Bools) -> Ints:
@@ -109,8 +109,8 @@ def _columns(problem: Problem, members: Bools) -> Bools:
 
 def _fit_least_squares(problem: Problem, members: Bools) -> Path:
     coef, rss, size = solve_subsets(problem.root, _columns(problem, members))
-    intercept = problem.center[-1] - coef @ problem.center[:-1]
-    return Path(np.arange(problem.p), coef, intercept, rss, size, members=members)
+    columns = np.arange(problem.p)
+    return Path(columns, coef, intercept_of(problem, columns, coef), rss, size, members=members)
 
 
 def _fit_iteratively(problem: Problem, members: Bools) -> Path:

@@ -8,6 +8,7 @@ from leanfit.core.arrays import Bools, Ints
 from leanfit.core.path import Path, Step
 from leanfit.core.problem import Problem
 from leanfit.core.task import Task
+from leanfit.fitting.least_squares import intercept_of
 from leanfit.fitting.models import path_of_fits
 from leanfit.fitting.scoring import Scorer
 from leanfit.kernels.walk import Limits, Ranking
@@ -20,13 +21,13 @@ from leanfit.methods.stepwise.walk import walk_from
 def stepwise(problem: Problem, keywords: StepwiseKeywords, task: Task) -> Path:
     scope, scorer = Scope(problem, keywords), Scorer(problem, task.sigma2)
     adds, drops = keywords.direction != "backward", keywords.direction != "forward"
-    limits = Limits(scope.free, scope.children, scope.parents, adds, drops, scope.largest)
+    limits = Limits(scope.hierarchy.free, scope.hierarchy.links, adds, drops, scope.largest)
     stops = keywords.stop or (adds and drops)
     ranking = criterion_ranking(scorer, task.guide, scope.max_size if stops else -1)
     significance = Significance(scorer, keywords, scope.max_size) if task.by == "pvalue" else None
 
     walker = _walk_least_squares if problem.family.least_squares else _walk_generalised
-    first = _first_terms(problem, keywords)
+    first = scope.hierarchy.with_parents(_first_terms(problem, keywords))
     models, visited = walker(problem, first, limits, ranking, significance)
     scope.check_smallest(int(models.size[visited].min()))
     rows = _best_of_each_size(models, visited & (models.size <= scope.max_size))
@@ -42,8 +43,7 @@ def _first_terms(problem: Problem, keywords: StepwiseKeywords) -> Bools:
     terms, start = problem.terms, keywords.start
     if start == (".",) or (start is None and keywords.direction == "backward"):
         return np.ones(len(terms), dtype=bool)
-    members = terms.kept | terms.marked(start or (), "start")
-    return terms.with_parents(members) if keywords.hierarchy else members
+    return terms.kept | terms.marked(start or (), "start")
 
 
 def _walk_least_squares(
@@ -54,7 +54,7 @@ def _walk_least_squares(
     log = walk_from(problem, first, limits, ranking, pilot)
     columns = problem.terms.columns(np.any(log.members, axis=0))
     coef = log.coef if len(columns) == problem.p else log.coef[:, columns]
-    intercept = problem.center[-1] - coef @ problem.center[columns]
+    intercept = intercept_of(problem, columns, coef)
     return Path(columns, coef, intercept, log.deviance, log.size, members=log.members), log.visited
 
 

@@ -14,6 +14,7 @@ from leanfit.core.problem import Problem
 from leanfit.core.runtime import product
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.methods.subset.dependencies import Dependencies
+from leanfit.methods.subset.first_node import subtree_of
 from leanfit.methods.subset.leaders import Leaders
 from leanfit.methods.subset.reduction import (
     Branch,
@@ -22,7 +23,7 @@ from leanfit.methods.subset.reduction import (
     factorised_with_ridge,
     reduced,
 )
-from leanfit.methods.subset.subtrees import Subtree, subtree_of
+from leanfit.methods.subset.subtrees import Subtree
 
 # The most free columns that compiled code takes, which holds square matrices of them.
 MOST_COLUMNS = 1000
@@ -43,10 +44,7 @@ class Brancher:
     def __init__(self, leaders: Leaders) -> None:
         self.problem, self.terms = leaders.problem, leaders.problem.terms
         self.min_size, self.ties_lose = leaders.min_size, leaders.top == 1
-        pairs = [
-            (child, parent) for child, parents in leaders.parents.items() for parent in parents
-        ]
-        self.links = np.array(pairs, dtype=np.int64).reshape(-1, 2)
+        self.hierarchy = leaders.hierarchy
 
     def root(self) -> Branch:
         return Branch(self.terms.kept, ~self.terms.kept, 0.0)
@@ -78,7 +76,8 @@ class Brancher:
         adds = np.zeros_like(branch.free)
         adds[reduction.term] = True
         idle = branch.free & ~adds
-        needed = self.links[adds[self.links[:, 0]] & idle[self.links[:, 1]], 1]
+        children, parents = self.hierarchy.children, self.hierarchy.parents
+        needed = parents[adds[children] & idle[parents]]
         if len(needed):
             return self._split(branch, needed[0])
         if not adds.any():
@@ -95,7 +94,7 @@ class Brancher:
                 return [self._subtree(branch, factored, len(ceilings))]
         # A plain column is a whole term that no other needs: it adds 1 to the size, or can go.
         awkward = np.bincount(reduction.term, minlength=len(self.terms)) > 1
-        awkward[self.links[:, 1]] |= branch.free[self.links[:, 1]]
+        awkward[self.hierarchy.parents] |= branch.free[self.hierarchy.parents]
         plain, saturated = ~awkward[reduction.term], free > self.problem.n
         if plain.all() and free <= MOST_COLUMNS and (room <= 2 or saturated):
             if saturated and np.isposinf(ceilings).any():  # some sizes may be past the rank
@@ -118,7 +117,7 @@ class Brancher:
             return []
         branch = branch._replace(floor=floor)
         # Among columns that may stand in for each other, the last loses every tie.
-        interchangeable = plain & ~np.isin(reduction.term, self.links[:, 0]) & self.ties_lose
+        interchangeable = plain & ~np.isin(reduction.term, self.hierarchy.children) & self.ties_lose
         circuits = [reduction.term[columns] for columns in found.circuits_within(interchangeable)]
         if copies := [circuit[1] for circuit in circuits if len(circuit) == 2]:
             return [self._dropping(branch, np.array(copies))]
@@ -152,14 +151,12 @@ class Brancher:
         gains = np.divide(products[0] ** 2, left, out=np.full(len(left), np.inf), where=left > 0)
         gains = np.add.reduceat(np.where(squares > 0, gains, 0)[:-1], terms.starts[:-1])
         promising = (gains >= left[-1] - ceiling * (1 + 1e-7)) | (terms.widths > 1)
-        promising[self.links[:, 0]] = True
+        promising[self.hierarchy.children] = True
         found = np.flatnonzero(promising & branch.free)
         return (self._fixing(branch, term).fixed for term in found[np.argsort(-gains[found])])
 
     def _subtree(self, branch: Branch, reduction: Reduction, sizes: int) -> Subtree:
-        links = self.links[branch.free[self.links].all(axis=1)]
-        local = np.ascontiguousarray((np.cumsum(branch.free) - 1)[links])
-        return subtree_of(branch, reduction, local, sizes)
+        return subtree_of(branch, reduction, self.hierarchy.links_among(branch.free), sizes)
 
     def _split_on_best(self, branch: Branch, reduction: Reduction, among: Bools) -> list[Part]:
         """Split on the term of the marked column that would lower the RSS most."""
@@ -172,11 +169,10 @@ class Brancher:
     def _dropping(self, branch: Branch, terms: Ints | int) -> Branch:
         dropped = np.zeros_like(branch.free)
         dropped[terms] = True
-        dropped[self.links[dropped[self.links[:, 1]], 0]] = True
-        return branch._replace(free=branch.free & ~dropped)
+        return branch._replace(free=branch.free & ~self.hierarchy.with_children(dropped))
 
     def _fixing(self, branch: Branch, terms: Ints | int) -> Branch:
         fixed = branch.fixed.copy()
         fixed[terms] = True
-        fixed[self.links[fixed[self.links[:, 0]], 1]] = True
+        fixed = self.hierarchy.with_parents(fixed)
         return Branch(fixed, branch.free & ~fixed, branch.floor)

@@ -56,7 +56,7 @@ class GlmEngine:
         return bool(unneeded_sizes) and not self._all_sizes_are_cheap()
 
     def prove(self, goal: Goal, budget: Budget) -> Floats:
-        if self._room(goal) <= 1 or self.tree is None:
+        if self.leaders.room(goal) <= 1 or self.tree is None:
             return prove_small_sizes(self.leaders, self.fitter, goal, budget)
         return self.tree.prove(goal, budget)
 
@@ -66,11 +66,6 @@ class GlmEngine:
         nodes = 2 ** (np.count_nonzero(~problem.terms.kept) / _TERMS_PER_DOUBLING)
         return bool(nodes <= _FEW_NODES or nodes * self.fitter.seconds(problem.p) <= _MOMENT)
 
-    def _room(self, goal: Goal) -> int:
-        """How far the largest size of interest lies above the smallest possible."""
-        wanted = np.flatnonzero(self.leaders.ceilings(goal) >= 0)
-        return int(wanted.max(initial=self.leaders.min_size)) - self.leaders.min_size
-
     def _subsets(self, goal: Goal) -> int:
         free = int(np.count_nonzero(~self.leaders.problem.terms.kept))
-        return comb(free, min(self._room(goal), free // 2))
+        return comb(free, min(self.leaders.room(goal), free // 2))

@@ -39,16 +39,14 @@ class _Growth:
         self.leaders, self.fitter, self.goal, self.budget = leaders, fitter, goal, budget
         self.size, self.terms = size, leaders.problem.terms
         self.is_parent = np.zeros(len(self.terms), dtype=bool)
-        self.is_parent[[term for parents in leaders.parents.values() for term in parents]] = True
+        self.is_parent[leaders.hierarchy.parents] = True
 
     def grow(self, members: Bools, fit: Fit, first: int) -> bool:
         """Add terms from `first` on, and say whether the budget lasted."""
         if self.budget.exhausted:
             return False
-        addable = ~members
+        addable = self.leaders.hierarchy.addable(members)
         addable[:first] = False
-        for term, parents in self.leaders.parents.items():
-            addable[term] &= members[list(parents)].all()
         terms = np.flatnonzero(addable)
         lower = np.zeros(len(terms))
         if len(fit.columns) + 1 == self.size:
@@ -56,9 +54,9 @@ class _Growth:
         # The first few are fitted whatever the budget, since the pass above cost far more.
         tried = 0
         while (hopeful := np.flatnonzero(lower <= self._ceiling())[:_AT_ONCE]).size:
-            if (tried and self.budget.exhausted) or not self._add_each(
-                members, fit, terms[hopeful]
-            ):
+            if tried and self.budget.exhausted:
+                return False
+            if not self._add_each(members, fit, terms[hopeful]):
                 return False
             lower[hopeful], tried = np.nan, tried + 1
         return True

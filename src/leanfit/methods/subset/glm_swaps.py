@@ -16,7 +16,7 @@ from leanfit.fitting.batch import BatchFitter
 from leanfit.fitting.fit import Fit
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.leaders import Leaders, Model
-from leanfit.methods.subset.swaps import WorkingSet, nominees
+from leanfit.methods.subset.working_set import WorkingSet, nominees
 
 
 class _View(NamedTuple):
@@ -162,7 +162,7 @@ class GlmSwaps:
             chosen = np.any(list(starts.values()), axis=0)
             wanted = centre.view.nominees + 2 * len(centre.sizes)
             chosen[nominees(self.terms, scores[None], chosen, wanted)] = True
-            chosen = self.terms.with_parents(chosen) if leaders.parents else chosen
+            chosen = leaders.hierarchy.with_parents(chosen)
         columns = self.terms.columns(chosen)
         working = WorkingSet(leaders, chosen, self._design(centre, columns))
         if len(centre.sizes) > leaders.max_size:

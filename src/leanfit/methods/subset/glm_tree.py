@@ -10,7 +10,7 @@ from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.runtime import map_threads, slices, thread_count
 from leanfit.fitting.batch import THREAD_SECONDS, BatchFitter
 from leanfit.fitting.fit import Fit
-from leanfit.fitting.least_squares import independent_factor
+from leanfit.fitting.least_squares import column_rank
 from leanfit.kernels.glm_branch import FIXED, FREE, OUT, Nodes, Tree, branch
 from leanfit.kernels.glm_drops import empty_drops
 from leanfit.kernels.glm_newton import ABOVE, OPEN, SETTLED, Batch
@@ -34,8 +34,6 @@ class TreeSearch:
         self.leaders, self.fitter = leaders, fitter
         problem = leaders.problem
         self.terms = problem.terms
-        links = [(term, parent) for term, parents in leaders.parents.items() for parent in parents]
-        self.links = np.array(links, dtype=np.int64).reshape(-1, 2)
         self.deficiency = _greatest_deficiency(leaders)
         self.most_columns = min(problem.p, leaders.max_size + self.deficiency)
         self.capacity = max(1, min(fitter.capacity(problem.p), _STACK_CELLS // problem.p**2))
@@ -71,7 +69,9 @@ class TreeSearch:
         by_size = self.fitter.raised(self.leaders.ceilings(goal))
         for lacking, row in enumerate(ceiling):
             row[lacking : lacking + len(by_size)] = by_size[: len(row) - lacking]
-        return Tree(self.terms.starts, self.links, np.maximum.accumulate(ceiling, axis=0))
+        return Tree(
+            self.terms.starts, self.leaders.hierarchy.links, np.maximum.accumulate(ceiling, axis=0)
+        )
 
     def _floor(self, stack: Sequence[Nodes]) -> Floats:
         floor = np.full(len(self.leaders.sizes), np.inf)
@@ -136,14 +136,13 @@ class TreeSearch:
 
 def _greatest_deficiency(leaders: Leaders) -> int:
     """How many dependent columns a model can hold without holding a redundant term."""
-    problem, terms = leaders.problem, leaders.problem.terms
+    problem = leaders.problem
     # A term that could leave must add to the rank, so one of its columns is not dependent.
-    stays = terms.kept.copy()
-    stays[[parent for parents in leaders.parents.values() for parent in parents]] = True
-    possible = problem.p - int(np.count_nonzero(~stays)) - leaders.min_size
+    droppable = leaders.hierarchy.droppable(np.ones(len(problem.terms), dtype=bool))
+    possible = problem.p - int(np.count_nonzero(droppable)) - leaders.min_size
     if not possible:
         return 0
-    return min(possible, problem.p - len(independent_factor(problem, np.arange(problem.p))[0]))
+    return min(possible, problem.p - column_rank(problem, np.arange(problem.p)))
 
 
 def _tighten_deficiency(nodes: Nodes, batch: Batch) -> None:

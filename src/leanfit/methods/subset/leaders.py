@@ -13,9 +13,10 @@ from leanfit.core.problem import Problem
 from leanfit.core.task import Task
 from leanfit.core.tolerances import DEPENDENT, TIED
 from leanfit.fitting.fit import Fit
-from leanfit.fitting.least_squares import independent_factor
+from leanfit.fitting.least_squares import column_rank
 from leanfit.fitting.models import fit_model
 from leanfit.fitting.scoring import Scorer
+from leanfit.methods.hierarchy import Hierarchy
 from leanfit.methods.keywords import BestSubsetKeywords
 
 # After this many perfect fits of one size, no more are sought for the sake of earlier columns.
@@ -47,7 +48,7 @@ class Leaders:
 
     def __init__(self, problem: Problem, keywords: BestSubsetKeywords, task: Task) -> None:
         self.problem = problem
-        self.parents = problem.terms.parents if keywords.hierarchy else {}
+        self.hierarchy = Hierarchy(problem.terms, keywords.hierarchy)
         self.top = 1 if task.in_fold else keywords.top
         self.scorer = Scorer(problem, task.sigma2)
         self.perfect = self.scorer.perfect
@@ -69,7 +70,7 @@ class Leaders:
     def offer(self, members: Bools, fit: Fit | None = None) -> bool:
         """Record the model of these terms if it leads, and say whether it does.
 
-        It must hold the kept terms and respect `parents`. It is fitted unless `fit` is given.
+        It must hold the kept terms and respect hierarchy. It is fitted unless `fit` is given.
         A model that is too large or was offered before is ignored, and redundant terms leave.
         """
         key = np.flatnonzero(members).tobytes()
@@ -116,6 +117,11 @@ class Leaders:
         ceilings[: self.min_size] = -np.inf
         return ceilings
 
+    def room(self, goal: Goal) -> int:
+        """How far the largest size of interest lies above the smallest possible."""
+        wanted = np.flatnonzero(self.ceilings(goal) >= 0)
+        return int(wanted.max(initial=self.min_size)) - self.min_size
+
     def _winning_deviance(self) -> Floats:
         last = self.best[-1].rank * (1 + TIED) if len(self.best) == self.top else np.inf
         usable = np.isfinite(self.shift)
@@ -126,22 +132,15 @@ class Leaders:
         ours, theirs = (max(each.fit.deviance, self.perfect) for each in (model, rival))
         return _compare(model, rival, ours, theirs) < 0
 
-    def removable(self, members: Bools) -> Bools:
-        """The terms of a model that are neither kept nor needed by another."""
-        removable = members & ~self.problem.terms.kept
-        for term, parents in self.parents.items():
-            removable[list(parents)] &= ~members[term]
-        return removable
-
     def _redundant_term(self, model: Model) -> int | None:
         """The last term that could leave without changing the fit."""
         problem, terms = self.problem, self.problem.terms
         columns = terms.columns(model.members)
-        suspects = self.removable(model.members)
+        suspects = self.hierarchy.droppable(model.members)
         suspects[terms.owner[_irreplaceable(problem, model.fit.columns, columns)]] = False
         for term in np.flatnonzero(suspects)[::-1].tolist():
             others = columns[terms.owner[columns] != term]
-            if len(independent_factor(problem, others)[0]) == model.size:
+            if column_rank(problem, others) == model.size:
                 return term
         return None
 

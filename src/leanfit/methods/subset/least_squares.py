@@ -55,7 +55,7 @@ class LeastSquaresEngine:
                 return
             visited.add(model.members.tobytes())
             self._offer_with_additions(model.members, model.size)
-            for term in np.flatnonzero(leaders.removable(model.members)):
+            for term in np.flatnonzero(leaders.hierarchy.droppable(model.members)):
                 if budget.exhausted:
                     return
                 smaller = model.members.copy()
@@ -75,8 +75,7 @@ class LeastSquaresEngine:
         free = leaders.problem.p - leaders.min_size
         if not leaders.problem.wide and free <= MOST_COLUMNS:
             return False
-        wanted = np.flatnonzero(leaders.ceilings(goal) >= 0)
-        room = int(wanted.max(initial=leaders.min_size)) - leaders.min_size
+        room = leaders.room(goal)
         if free > MOST_COLUMNS:
             return room > 1
         return free > 1.2 * leaders.problem.n and comb(free, min(room, free // 2)) > _MOST_BLIND

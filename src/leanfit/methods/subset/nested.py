@@ -10,6 +10,7 @@ from leanfit.core.moments import triangular
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import checkpoint
 from leanfit.fitting.fit import Fit
+from leanfit.fitting.least_squares import intercept_of
 from leanfit.methods.subset.leaders import Leaders
 
 # Up to this size, a model is as quickly fitted alone.
@@ -50,8 +51,8 @@ def _nested_fits(problem: Problem, models: Sequence[Ints]) -> list[Fit]:
             residual = residual[len(places) - prefix :]
         deviances.append(float(residual @ residual))
     coef = lapack.dtrtrs(factor[:-1, :-1], fitted)[0]
-    center, fits = problem.center, []
+    fits = []
     for row, columns in enumerate(models):
         own = coef[place[columns], row]
-        fits.append(Fit(columns, own, float(center[-1] - center[columns] @ own), deviances[row]))
+        fits.append(Fit(columns, own, float(intercept_of(problem, columns, own)), deviances[row]))
     return fits

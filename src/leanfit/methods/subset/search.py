@@ -77,7 +77,7 @@ class _Search:
         members = terms.kept.copy()
         for choice in product((True, False), repeat=int(np.count_nonzero(~terms.kept))):
             members[~terms.kept] = choice
-            if not leaders.parents or np.array_equal(terms.with_parents(members), members):
+            if leaders.hierarchy.allows(members):
                 leaders.offer(members)
         self.bound, self.top_proven = leaders.deviance, True
 
@@ -204,7 +204,7 @@ def _offer_grown(leaders: Leaders, members: Bools) -> None:
     for term in np.flatnonzero(~members & (leaders.problem.terms.widths == 1))[:_FEW_TERMS]:
         grown = members.copy()
         grown[term] = True
-        if members[list(leaders.parents.get(term, ()))].all() and leaders.offer(grown):
+        if leaders.hierarchy.allows(grown) and leaders.offer(grown):
             return
 
 
@@ -214,4 +214,4 @@ def _offer_earliest_basis(leaders: Leaders) -> None:
     first = np.argsort(~terms.kept[terms.owner], kind="stable")[: 2 * leaders.max_size]
     members = terms.kept.copy()
     members[terms.owner[independent_factor(leaders.problem, first)[0]]] = True
-    leaders.offer(terms.with_parents(members) if leaders.parents else members)
+    leaders.offer(leaders.hierarchy.with_parents(members))

@@ -1,0 +1,146 @@
+"""The terms among which a swap search moves: how they are picked, and the search among them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from leanfit.core.arrays import Bools, Floats, Ints
+from leanfit.core.terms import Terms
+from leanfit.kernels.lanes import aligned, padded
+from leanfit.kernels.swaps import Records, Tableau, improve
+from leanfit.methods.subset.engine import Budget
+from leanfit.methods.subset.leaders import Leaders
+
+# Among more columns than the first, swaps in models larger than the second are not worth it.
+_MANY_COLUMNS, _LARGEST_SWAPPED = 600, 100
+# Runners-up of each size lead out of local optima. Collinear columns, of which one has less than
+# this share of its sum of squares to itself, have many more of those.
+_BEAM, _COLLINEAR_BEAM, _COLLINEAR = 3, 32, 0.1
+# Past this many columns the beam narrows, so that time grows little faster than the columns.
+_FULL_BEAM_WIDTH = 72
+# Multiplications between two looks at the clock.
+_SLICE = 2e8
+
+
+class Best(NamedTuple):
+    """By size, the best model found in a working set. `rss` is infinite where there is none."""
+
+    rss: Floats
+    members: Bools
+    coef: Floats
+
+
+def nominees(terms: Terms, scores: Floats, chosen: Bools, wanted: int) -> Ints:
+    """Further terms, which the rows of `scores` pick in turn by the scores of their columns.
+
+    `scores` may be overwritten.
+    """
+    if len(terms) < scores.shape[1]:
+        scores = np.add.reduceat(scores, terms.starts[:-1], axis=1) / np.sqrt(terms.widths)
+    scores[:, chosen] = -1
+    wanted = min(wanted, len(terms))
+    best = np.argpartition(scores, -wanted, axis=1)[:, -wanted:]
+    order = np.argsort(-np.take_along_axis(scores, best, axis=1), axis=1)
+    by_turns = np.take_along_axis(best, order, axis=1).T.ravel()
+    return by_turns[np.sort(np.unique(by_turns, return_index=True)[1])][:wanted]
+
+
+def reciprocal(norms: Floats) -> Floats:
+    return np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
+
+
+class WorkingSet:
+    """Some terms, with all their parents, among which every move is scored exactly."""
+
+    def __init__(self, leaders: Leaders, chosen: Bools, design: Floats) -> None:
+        """`design` holds the chosen terms' columns and then the target, at any scale."""
+        problem = leaders.problem
+        self.leaders, self.chosen = leaders, chosen
+        self.design = design * reciprocal(np.sqrt(np.einsum("ij,ij->j", design, design)))
+        self.gram = self.design.T @ self.design
+        self.starts = np.append(0, np.cumsum(problem.terms.widths[chosen]))
+        self.links = leaders.hierarchy.links_among(chosen)
+
+    def search(self, models: dict[int, Bools], budget: Budget, backward: bool) -> Best:
+        """The better, at each size, of what is reached from these models and from the full one."""
+        leaders, width = self.leaders, len(self.gram) - 1
+        starts = ((size, members[self.chosen]) for size, members in models.items())
+        beam = self._beam() if backward else 1
+        # A step beyond the largest size lets that size, too, be reached from above.
+        records = self.improved(starts, min(width, leaders.max_size + 2), budget, beam=beam)
+        if backward and not leaders.problem.wide and not budget.exhausted:
+            other = self.improved(
+                [(width, np.ones(len(self.starts) - 1, bool))], width, budget, beam=beam
+            )
+            better = np.flatnonzero(other.rss[: len(records.rss)] < records.rss - 1e-12)
+            for ours, theirs in zip(records, other, strict=True):
+                ours[better] = theirs[better]
+        return records
+
+    def _beam(self) -> int:
+        width = len(self.gram) - 1
+        factor, singular = lapack.dpotrf(self.gram[:-1, :-1])
+        collinear = singular or factor.diagonal().min() ** 2 < _COLLINEAR
+        beam = min(_COLLINEAR_BEAM, width // 2) if collinear else _BEAM
+        return max(1, round(beam * min(1, _FULL_BEAM_WIDTH / width) ** 2))
+
+    def models(self, records: Best) -> dict[int, Bools]:
+        """The recorded models by size, as marks on all of the problem's terms."""
+        sizes = np.flatnonzero(np.isfinite(records.rss[: self.leaders.max_size + 1]))
+        members = np.zeros((len(sizes), len(self.chosen)), dtype=bool)
+        members[:, self.chosen] = records.members[sizes]
+        return dict(zip(sizes.tolist(), members, strict=True))
+
+    def residuals(self, coef: Floats) -> Floats:
+        return self.design[:, -1] - coef @ self.design[:, :-1].T
+
+    def improved(
+        self,
+        starts: Iterable[tuple[int, Bools]],
+        most: int,
+        budget: Budget,
+        least: int = 0,
+        beam: int = 1,
+    ) -> Best:
+        """Search the sizes from `least` to `most`, given pairs of a size and a first model.
+
+        The `beam` best models of each size have their neighbours scored.
+        """
+        width, count = len(self.gram) - 1, len(self.starts) - 1
+        slots = (most + 1, beam)
+        records = Records(
+            rss=np.full(slots, np.inf),
+            members=np.zeros((*slots, count), dtype=bool),
+            coef=np.zeros((*slots, width)),
+            fresh=np.zeros(slots, dtype=bool),
+            bar=np.full(most + 1, np.inf),
+        )
+        records.rss[:least] = records.bar[:least] = -np.inf
+        for size, members in starts:
+            records.members[size, 0], records.fresh[size, 0] = members, True
+        matrix = aligned((width + 1, padded(width + 1)), float)
+        matrix[:, : width + 1], matrix[:, width + 1 :] = self.gram, 0
+        tableau = Tableau(
+            matrix=matrix,
+            swept=np.zeros(width, dtype=bool),
+            members=np.zeros(count, dtype=bool),
+            starts=self.starts,
+            kept=self.leaders.problem.terms.kept[self.chosen],
+            links=self.links,
+            largest_swapped=width if width <= _MANY_COLUMNS else _LARGEST_SWAPPED,
+            movable=np.empty(count, dtype=bool),
+            small=np.empty_like(self.gram),
+            picked=np.empty(width + 1, dtype=np.int64),
+        )
+        # Rounding could in theory keep records fresh for ever; no real search comes near this.
+        sweeps_left = 200 * beam * (width + 1)
+        sweeps = int(min(sweeps_left, 1 + _SLICE / self.gram.size))
+        while records.fresh.any() and sweeps_left > 0:
+            improve(tableau, records, sweeps)
+            sweeps_left -= sweeps
+            if budget.exhausted:
+                break
+        best = np.arange(most + 1), records.rss.argmin(axis=1)
+        return Best(records.rss[best], records.members[best], records.coef[best])
