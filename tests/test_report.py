@@ -10,9 +10,10 @@ import pytest
 from tables import hitters, savings
 
 import leanfit as lf
+from leanfit.report.grid import grid_of
 from leanfit.report.html import write_report
 from leanfit.report.rerun import call_text, selection_text
-from leanfit.report.summary import Summary, grid_of
+from leanfit.report.summary import Summary
 
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x> &amp;', "{{ 7 * 7 }} $x_1$ 价格"]
 

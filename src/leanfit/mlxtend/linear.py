@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cache
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import get_config
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.metrics import get_scorer
 
 from leanfit.core.arrays import Bools, Floats, Ints
@@ -20,13 +18,12 @@ from leanfit.core.rows import MemoryRows
 from leanfit.core.runtime import using_threads
 from leanfit.core.terms import Terms
 from leanfit.core.tolerances import DEPENDENT
+from leanfit.mlxtend.eligibility import eligible_block
 from leanfit.mlxtend.refitting import Refitter
 from leanfit.mlxtend.solvers import LeastSquaresSolver, RidgeSolver
-from leanfit.selection.folds import Fold
 from leanfit.selection.split import Split
 
 _CELLS_AT_ONCE = 1 << 19
-_MOST_SUMMARY_CELLS = 1 << 26
 _NEARLY_PERFECT = 1e-14
 
 
@@ -119,12 +116,7 @@ class LinearFolds:
     @staticmethod
     def of(refitter: Refitter, counts: dict[int, int], n_jobs: int | None) -> "LinearFolds | None":
         """None unless the fast path suits the call, which scores `counts` subsets by size."""
-        if not _is_plain(refitter.estimator) or get_config()["enable_metadata_routing"]:
-            return None
-        block = _as_block(refitter)
-        if block is None or not _can_summarise(refitter.folds or [], *block.x.shape):
-            return None
-        if not _saves_time(counts, *block.x.shape):
+        if (block := eligible_block(refitter, counts)) is None:
             return None
         linear = LinearFolds(refitter, block, n_jobs)
         # A response given as a column changes the shapes that a scorer would see.
@@ -188,60 +180,3 @@ class LinearFolds:
                 undefined = name == "r2" and not all(fold.variance for fold in self.folds)
                 return None if undefined else metric
         return None
-
-
-def _is_plain(estimator: Any) -> bool:
-    """Whether it is exactly one of the two classes, with valid settings and a direct solver."""
-    if type(estimator) is Ridge:
-        direct = estimator.solver in ("auto", "cholesky", "svd")
-        valid = direct and _within(estimator.alpha, np.inf)
-    else:
-        valid = type(estimator) is LinearRegression and _within(getattr(estimator, "tol", 0), 0.1)
-    return valid and estimator.positive is False and type(estimator.fit_intercept) is bool
-
-
-def _within(value: Any, limit: float) -> bool:
-    return isinstance(value, Real) and 0 <= float(value) < limit
-
-
-def _as_block(refitter: Refitter) -> Block | None:
-    """The data, if scikit-learn would fit them without complaint and in double precision."""
-    x, weights = refitter.x, refitter.fit_params.get("sample_weight")
-    if not isinstance(x, np.ndarray) or refitter.fit_params.keys() - {"sample_weight"}:
-        return None
-    if x.dtype != np.float64 and x.dtype.kind not in "iubO":
-        return None
-    try:
-        x, y = np.asarray(x, dtype=float), np.asarray(refitter.y)
-        shares = np.ones(len(x)) if weights is None else np.asarray(weights, dtype=float)
-    except (TypeError, ValueError):
-        return None
-    rows = (len(x),)
-    if y.dtype.kind not in "fiub" or y.shape not in (rows, (*rows, 1)) or shares.shape != rows:
-        return None
-    y = y.astype(float).ravel()
-    # This also turns away NaN, and values whose squares would overflow.
-    moderate = all(v.size and v.min() > -1e70 and v.max() < 1e70 for v in (x, y, shares))
-    if not moderate or shares.min() <= 0:
-        return None
-    return Block(x, y, None if weights is None else shares)
-
-
-def _saves_time(counts: dict[int, int], rows: int, width: int) -> bool:
-    """A few small subsets of thousands of columns are quicker to fit than all are to summarise.
-
-    Costs are rough numbers of multiplications, and calling scikit-learn is worth millions.
-    """
-    short, long = sorted((rows, width))
-    refits = sum(
-        count * (3_000_000 + rows * size * (60 + min(rows, size))) for size, count in counts.items()
-    )
-    return short**2 * (long // 4 + short) < refits
-
-
-def _can_summarise(folds: list[Fold], count: int, width: int) -> bool:
-    filled = all(
-        len(test) and (count - len(test) if train is None else len(train))
-        for _, test, train in folds
-    )
-    return filled and len(folds) * min(count, width) * width <= _MOST_SUMMARY_CELLS

@@ -10,9 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from leanfit import __version__
 from leanfit.report import wording
+from leanfit.report.grid import Grid, grid_of
 from leanfit.report.output import write_atomically
 from leanfit.report.rerun import selection_text
-from leanfit.report.summary import Grid, Summary, grid_of, summarise
+from leanfit.report.summary import Summary, summarise
 from leanfit.report.text import printable
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from leanfit.core.criteria import CRITERIA
 from leanfit.core.errors import LeanfitError, counted, unknown
 from leanfit.core.family import Family
 from leanfit.report.canvas import CHOSEN, FAINT, MAIN, PALETTE, SECOND, add_legend, caption
-from leanfit.report.summary import describe_chooser
+from leanfit.report.summary import describe_choice
 
 if TYPE_CHECKING:
     from leanfit.selection.result import Selection
@@ -130,8 +130,7 @@ def best_of_each_size(sizes: Ints, losses: Floats) -> Ints:
 
 def mark_chosen(selection: "Selection", ax: Axes, x: Floats) -> None:
     row = selection.chosen
-    opening = f"Row {row}" if selection.named_row else f"Chosen by {describe_chooser(selection)}"
-    label = f"{opening}: {_describe_row(selection, row)}"
+    label = f"{describe_choice(selection)}: {_describe_row(selection, row)}"
     ax.axvline(x[row], color=CHOSEN, linestyle="--", linewidth=1, label=label)
 
 

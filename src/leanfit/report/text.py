@@ -4,7 +4,8 @@ import textwrap
 
 from rich.cells import cell_len
 
-from leanfit.report.summary import Grid, Summary
+from leanfit.report.grid import Grid
+from leanfit.report.summary import Summary
 
 _WIDTH = 100
 

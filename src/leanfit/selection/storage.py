@@ -11,8 +11,9 @@ from leanfit.core.errors import LeanfitError, counted
 from leanfit.core.family import FAMILIES
 from leanfit.data.dataset import Roles
 from leanfit.data.response import Response
+from leanfit.report.grid import grid_of
 from leanfit.report.output import file_path, write_atomically
-from leanfit.report.summary import Summary, grid_of, sum_of_terms
+from leanfit.report.summary import Summary, sum_of_terms
 from leanfit.selection.model import Model
 from leanfit.selection.storage_json import Node, laid_out, parsed
 from leanfit.selection.storage_sources import read_source, source_record

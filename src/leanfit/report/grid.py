@@ -1,0 +1,62 @@
+"""A table as finished cells, with each column's numbers rounded alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from leanfit.core.arrays import Floats
+
+# Columns, by name or its ending, whose precision does not depend on the data's units.
+_SHARES = ("r2", "x_variance", "weight", "frequency", "_rate", "auc", "p_value", "seconds")
+_PLAIN_NUMBERS = ("statistic", "size", "df", "blend", "mallows_cp", "aic", "aicc", "bic", "ebic")
+
+
+class Grid(NamedTuple):
+    """A titled table of finished cells. `marked` is the row to stand out, if any."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    # Which columns hold words, and so align to the left.
+    words: Sequence[bool]
+    marked: int | None = None
+    footer: str = ""
+
+
+def grid_of(title: str, table: pd.DataFrame, marked: int | None = None, total: int = 0) -> Grid:
+    """`total` is the length of the table that these rows were picked from."""
+    footer = f"{len(table)} of {total:,} rows" if total > len(table) else ""
+    columns = [_cells(str(name), table[name]) for name in table.columns]
+    words = [dtype.kind not in "fiu" for dtype in table.dtypes]
+    return Grid(title, list(table.columns), list(zip(*columns, strict=True)), words, marked, footer)
+
+
+def _cells(name: str, column: pd.Series) -> list[str]:
+    if column.dtype.kind == "b":
+        return ["yes" if value else "no" for value in column]
+    if column.dtype.kind != "f":
+        return [str(value) for value in column]
+    values = column.to_numpy()
+    decimals = _decimals(name, np.abs(values[np.isfinite(values) & (values != 0)]))
+    return ["" if np.isnan(value) else _number(name, value, decimals) for value in values]
+
+
+def _decimals(name: str, sizes: Floats) -> int | None:
+    """One number of decimals down a column, unless its values differ by orders of magnitude."""
+    if name.endswith(_SHARES):
+        return 4
+    if name in _PLAIN_NUMBERS:
+        return 2
+    if not len(sizes) or sizes.min() < max(0.02 * sizes.max(), 1e-4) or name == "estimate":
+        return None
+    return max(0, 4 - int(np.floor(np.log10(sizes.max()))))
+
+
+def _number(name: str, value: float, decimals: int | None) -> str:
+    if name == "p_value" and value < 1e-4:
+        return "<0.0001"
+    if abs(value) >= 1e10 or (decimals is None and abs(value) < 1e4):
+        return format(value, "z.6g" if name == "estimate" else "z.4g")
+    return format(value, f"z.{decimals or 0}f")
