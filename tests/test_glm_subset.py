@@ -3,6 +3,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from enumeration import all_subsets
 from glm_cases import (
     AWKWARD_PROBLEMS,
     awkward_problem,
@@ -38,24 +39,10 @@ def own_deviance(problem, columns):
 
 def enumerated(problem, deviance_of):
     """Size and deviance of every hierarchical model that has no redundant term."""
-    terms, x = problem.terms, problem.rows.block.x
-    x = (x - x[0]) if problem.intercept else x
-    sizes = {}
-    for choice in product((False, True), repeat=len(terms)):
-        members = np.array(choice)
-        if members[terms.kept].all() and (terms.with_parents(members) == members).all():
-            columns = terms.columns(members)
-            sizes[choice] = np.linalg.matrix_rank(x[:, columns], 1e-9) if len(columns) else 0
-    models = [
-        (size, deviance_of(problem, terms.columns(np.array(choice))))
-        for choice, size in sizes.items()
-        if all(
-            sizes.get((*choice[:term], False, *choice[term + 1 :])) != size
-            for term in np.flatnonzero(choice)
-        )
-    ]
-    sizes, deviances = np.array(models).T
-    return sizes.astype(int), deviances
+    subsets, terms = all_subsets(problem), problem.terms
+    models = [np.flatnonzero(np.isin(terms.owner, subset.terms)) for subset in subsets]
+    deviances = [deviance_of(problem, columns) for columns in models]
+    return np.array([subset.size for subset in subsets]), np.array(deviances)
 
 
 def best_by_size(sizes, deviances, count):

@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from streams import streamed
 from tables import hitters, savings
 
 import leanfit as lf
 from leanfit.core.block import Block
 from leanfit.core.family import family_named
 from leanfit.core.problem import Problem
-from leanfit.core.rows import Rows
 from leanfit.core.task import Task
 from leanfit.core.terms import Terms
 from leanfit.methods.table import method_named
@@ -184,32 +184,13 @@ def test_separation_does_not_stop_the_search(direction):
     assert fit.path["deviance"][fit.chosen] == pytest.approx(-2 * limit.llf, rel=1e-8)
 
 
-class RowsInPieces(Rows):
-    """Rows that can only be passed over."""
-
-    in_memory = False
-
-    def __init__(self, block):
-        self.whole, (self.count, self.width) = block, block.x.shape
-
-    @property
-    def block(self):
-        raise AssertionError("the rows are not in memory")
-
-    def with_columns(self, columns):
-        return RowsInPieces(self.whole.with_columns(columns))
-
-    def map(self, function):
-        return [function(self.whole.take(slice(k, None, 3))) for k in range(3)]
-
-
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 @pytest.mark.parametrize("name", ["forward", "backward", "all_subsets"])
 def test_rows_need_not_be_in_memory(family, name):
     x = noise(200, 4)
     y = 1.0 * (x @ [0.5, 0, 1, 0.2] + noise(200, seed=1) > 0)
     method, terms = method_named(name), Terms.plain(["x0", "x1", "x2", "x3"])
-    problem = Problem(RowsInPieces(Block(x, y)), terms, family_named(family))
+    problem = Problem(streamed(Block(x, y)), terms, family_named(family))
     path = method.run(problem, method.keywords(**method.presets), Task())
     expected = getattr(lf, name if name == "all_subsets" else "stepwise")
     coef = expected(x, y, family=family, **method.presets).coef_path
