@@ -6,16 +6,17 @@ from time import perf_counter
 
 import numpy as np
 from harness import Result, timed, timed_warm
-from workloads import SHAPES, simulate, workload
+from recovery import SEEDS, recovery
+from workloads import simulate, workload
 
 import leanfit as lf
 
-WIDE_SIZES, SEEDS = 50, 20
+WIDE_SIZES = 50
 
 
 def jobs(seed):
     yield f"wide to size {WIDE_SIZES}", partial(wide, seed)
-    yield f"recovery, wide, {SEEDS} seeds", partial(recovery, seed)
+    yield f"recovery, wide, {SEEDS} seeds", partial(recovery, "wide", search, abess, seed)
     for name in ("sparse-50", "half-50", "hard-50"):
         problems = (partial(workload, name, each) for each in range(seed, seed + SEEDS))
         yield f"optima found, {name}, {SEEDS} seeds", partial(optima, problems)
@@ -45,22 +46,6 @@ def wide(seed):
     remark = f"deviance at size {WIDE_SIZES}: {ours[-1]:.1f} against {theirs[-1]:.1f}"
     agrees = bool((ours <= theirs * (1 + 1e-9)).all())
     return Result("", seconds, "abess", peer_seconds, 2, agrees, remark)
-
-
-def recovery(seed):
-    def ours(x, y):
-        return [int(term[1:]) for term in search(x, y).terms]
-
-    seconds, found = np.zeros(2), np.zeros((2, 2), dtype=int)
-    for each in range(seed, seed + SEEDS):
-        x, y, coef = simulate(*SHAPES["wide"], seed=each)
-        for side, choose in enumerate((ours, abess)):
-            start = perf_counter()
-            true = coef[choose(x, y)] != 0
-            seconds[side] += perf_counter() - start
-            found[side] += true.sum(), (~true).sum()
-    remark = "true and false terms: {} and {}, against {} and {}".format(*found.ravel())
-    return Result("", seconds[0], "abess", seconds[1], 2, bool(found[0, 0] >= found[1, 0]), remark)
 
 
 def part_of_diabetes(seed):
