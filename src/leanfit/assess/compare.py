@@ -18,7 +18,8 @@ from leanfit.core.rows import Rows
 from leanfit.data.dataset import Dataset
 from leanfit.data.levels import with_unseen_levels
 from leanfit.methods.table import NAMED_METHODS, Method, method_named
-from leanfit.report.summary import Summary, describe_data, grid_of, sum_of_terms
+from leanfit.report.grid import grid_of
+from leanfit.report.summary import Summary, describe_data, sum_of_terms
 from leanfit.selection.cross_validation import standard_error
 from leanfit.selection.folds import Fold, draw_folds
 from leanfit.selection.held_out import held_out_measures

@@ -15,7 +15,8 @@ from leanfit.core.errors import LeanfitError, listing
 from leanfit.core.problem import Problem
 from leanfit.data.dataset import Dataset
 from leanfit.fitting.least_squares import independent_factor
-from leanfit.report.summary import Summary, describe_data, grid_of, sum_of_terms
+from leanfit.report.grid import grid_of
+from leanfit.report.summary import Summary, describe_data, sum_of_terms
 from leanfit.selection.classical import classical_table
 from leanfit.selection.keywords import ChoiceKeywords
 from leanfit.selection.result import Selection

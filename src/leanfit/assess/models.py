@@ -18,7 +18,8 @@ from leanfit.data.request import Request, read_request, table_for
 from leanfit.data.streaming.dataset import dataset_of
 from leanfit.fitting.scoring import Scorer
 from leanfit.methods.table import METHODS
-from leanfit.report.summary import Grid, Summary, describe_data, grid_of, sum_of_terms
+from leanfit.report.grid import Grid, grid_of
+from leanfit.report.summary import Summary, describe_data, sum_of_terms
 from leanfit.selection.folds import draw_folds
 from leanfit.selection.keywords import ChoiceKeywords, ScoreKeywords
 from leanfit.selection.model import Model

@@ -16,7 +16,8 @@ from leanfit.core.errors import LeanfitError
 from leanfit.core.keywords import Keywords
 from leanfit.data.dataset import Dataset
 from leanfit.methods.table import Method
-from leanfit.report.summary import Summary, describe_data, grid_of, sum_of_terms
+from leanfit.report.grid import grid_of
+from leanfit.report.summary import Summary, describe_data, sum_of_terms
 from leanfit.selection.keywords import ChoiceKeywords
 from leanfit.selection.result import Selection
 from leanfit.selection.study import Study

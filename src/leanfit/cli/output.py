@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from leanfit.report.summary import Summary, grid_of, summarise
+from leanfit.report.grid import grid_of
+from leanfit.report.summary import Summary, summarise
 from leanfit.report.text import as_text
 from leanfit.selection.result import Selection
 

@@ -36,7 +36,6 @@ class Criterion:
     larger_is_better: bool = False
     needs_least_squares: bool = False
     needs_sigma2: bool = False
-    can_choose: bool = True
 
     @property
     def sign(self) -> int:
@@ -104,7 +103,7 @@ def _with_sigma2(name: str, title: str, formula: Callable[..., Floats]) -> Crite
 CRITERIA = {
     criterion.name: criterion
     for criterion in (
-        Criterion("r2", "R²", _r2, larger_is_better=True, can_choose=False),
+        Criterion("r2", "R²", _r2, larger_is_better=True),
         Criterion(
             "adj_r2", "adjusted R²", _adj_r2, larger_is_better=True, needs_least_squares=True
         ),

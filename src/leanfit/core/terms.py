@@ -67,13 +67,6 @@ class Terms:
     def _positions(self) -> dict[str, int]:
         return {name: term for term, name in enumerate(self.names)}
 
-    def with_parents(self, members: Bools) -> Bools:
-        """The smallest hierarchical model that holds the marked terms."""
-        closed = members.copy()
-        for term, parents in self.parents.items():
-            closed[list(parents)] |= members[term]
-        return closed
-
 
 def term_key(name: str) -> frozenset[str]:
     """What two spellings of one term have in common."""

@@ -27,6 +27,13 @@ class Response:
     def name(self) -> str:
         return self.expression.name
 
+    @property
+    def subject(self) -> str:
+        """What is predicted, in words."""
+        if self.classes is None:
+            return self.name
+        return f"the chance that {self.name} is {self.classes[1]}"
+
     def values(self, table: Table) -> Floats:
         """NaN where missing."""
         return self.given_values(single_column(self.expression, table, self.state), table)

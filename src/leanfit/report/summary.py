@@ -47,7 +47,7 @@ def describe_data(dataset: Dataset) -> str:
     problem, response = dataset.problem, dataset.roles.response
     family = f"{problem.family.title[0].upper()}{problem.family.title[1:]} ({problem.family.name})"
     if response.classes is not None:
-        family += f" for the chance that {response.name} is {response.classes[1]}"
+        family += f" for {response.subject}"
     terms = counted(len(problem.terms), "term")
     if problem.p != len(problem.terms):
         terms += f" in {counted(problem.p, 'column')}"

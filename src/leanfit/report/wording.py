@@ -95,9 +95,7 @@ def _in_prose(names: Sequence[str]) -> str:
 def _the_model(selection: "Selection") -> str:
     response, terms = selection.study.dataset.roles.response, selection.terms
     path, candidates = selection.outcome.path, len(selection.study.problem.terms)
-    subject = response.name
-    if response.classes is not None:
-        subject = f"the chance that {subject} is {response.classes[1]}"
+    subject = response.subject
     if not terms:
         return f"The model uses none of the terms to predict {subject}."
     source = counted(len(terms), "term")

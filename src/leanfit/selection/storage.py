@@ -47,7 +47,7 @@ class SavedModel(Model):
         response, coef = self.roles.response, self.coef
         origin = f"Fitted by {self.method} ({self.family}) on {counted(self.n_rows, 'row')}."
         if response.classes is not None:
-            origin += f" It predicts the chance that {response.name} is {response.classes[1]}."
+            origin += f" It predicts {response.subject}."
         shown = coef.head(_MOST_COEFFICIENTS).rename_axis("").reset_index(name="estimate")
         return Summary(
             f"Saved model for {response.name}",

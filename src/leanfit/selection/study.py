@@ -17,6 +17,7 @@ from leanfit.core.task import Task
 from leanfit.core.tolerances import TIED
 from leanfit.data.dataset import Dataset
 from leanfit.fitting.scoring import Scorer
+from leanfit.methods.hierarchy import Hierarchy
 from leanfit.methods.keywords import StepwiseKeywords
 from leanfit.methods.table import Method
 from leanfit.selection.cross_validation import Validation, cross_validate
@@ -192,7 +193,7 @@ class Study:
         """Under hierarchy, keeping an interaction keeps its lower-order terms."""
         terms = problem.terms
         if terms.parents and getattr(keywords, "hierarchy", False):
-            kept = terms.with_parents(terms.kept)
+            kept = Hierarchy(terms, enforced=True).with_parents(terms.kept)
             if (kept != terms.kept).any():
                 return replace(problem, terms=replace(terms, kept=kept))
         return problem
