@@ -6,15 +6,22 @@ both, a constant column comes out as exactly zero.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
+from leanfit.core.runtime import slices
 
 # Subtracting rows may shrink a sum of squares to this share before too many digits are lost.
 _CANCELLATION = 1e-2
+
+# A strip of rows with this many cells stays in cache from one product to the next.
+_STRIP_CELLS = 110_000
+# Adding up the cross products of shorter strips costs more than the cache saves.
+_LEAST_STRIP_HEIGHT = 384
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +37,11 @@ class Moments:
         weights = block.weights_or_ones
         width = block.x.shape[1]
         origin = np.append(_origin(block), _typical(block.target)[0])
-        x = block.x - origin[:width] if origin[:width].any() else block.x
         target = block.target - origin[width]
-        sums = np.stack([weights, weights * target]) @ x
-        if block.weights is not None:
-            x = x * np.sqrt(weights)[:, None]
+        multipliers = np.stack([weights, weights * target])
         gram = np.empty((width + 1, width + 1))
-        if block.sparse:
-            gram[:width, :width] = (x.T @ x).toarray()
-        else:
-            np.matmul(x.T, x, out=gram[:width, :width])
-        gram[width] = gram[:, width] = np.append(sums[1], weights @ target**2)
+        sums, gram[:width, :width] = _products(block, origin[:width], multipliers)
+        gram[width] = gram[:, width] = np.append(sums[1], multipliers[1] @ target)
         weight = float(weights.sum())
         mean = np.append(sums[0], weights @ target) / weight
         return Moments(weight, origin + mean, _add_outer(gram, -weight, mean))
@@ -137,6 +138,28 @@ def _origin(block: Block) -> Floats:
         if (np.abs(middle) > 4 * spread).any():
             return middle
     return np.zeros(block.x.shape[1])
+
+
+def _products(block: Block, origin: Floats, multipliers: Floats) -> tuple[Floats, Floats]:
+    """`multipliers @ x` and the weighted cross product of x, with x measured from the origin."""
+    is_shifted = origin.any()
+
+    def of_strip(x: Any, rows: slice) -> tuple[Floats, Floats]:
+        x = x - origin if is_shifted else x
+        sums = multipliers[:, rows] @ x
+        if block.weights is not None:
+            x = x * np.sqrt(block.weights[rows])[:, None]
+        return sums, (x.T @ x).toarray() if block.sparse else x.T @ x
+
+    height = _STRIP_CELLS // max(len(origin), 1)
+    if block.sparse or height < _LEAST_STRIP_HEIGHT:
+        return of_strip(block.x, slice(None))
+    strips = (of_strip(block.x[rows], rows) for rows in slices(len(block), len(block) // height))
+    sums, squares = next(strips)
+    for more_sums, more_squares in strips:
+        sums += more_sums
+        squares += more_squares
+    return sums, squares
 
 
 def _add_outer(gram: Floats, factor: float, vector: Floats) -> Floats:
