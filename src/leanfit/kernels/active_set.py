@@ -13,16 +13,9 @@ import numpy as np
 
 from leanfit.kernels.active_step import Search, descend, is_grouped, refactor, refresh_slope
 from leanfit.kernels.cholesky import append, empty_cholesky
-from leanfit.kernels.gram_schmidt import subtract
-from leanfit.kernels.penalty import (
-    Penalty,
-    group_dot,
-    group_norm,
-    scalar_helper,
-    scalar_inline,
-    scalar_kernel,
-    violation,
-)
+from leanfit.kernels.compile import scalar_helper, scalar_inline, scalar_kernel
+from leanfit.kernels.penalty import Penalty, group_dot, group_norm, violation
+from leanfit.kernels.vectors import subtract
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Floats

@@ -12,15 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from leanfit.kernels.cholesky import LEAST_PIVOT, Cholesky, factorise, remove, solve
-from leanfit.kernels.gram_schmidt import dot, subtract
-from leanfit.kernels.penalty import (
-    Penalty,
-    group_dot,
-    group_norm,
-    penalty_value,
-    scalar_helper,
-    scalar_inline,
-)
+from leanfit.kernels.compile import scalar_helper, scalar_inline
+from leanfit.kernels.penalty import Penalty, group_dot, group_norm, penalty_value
+from leanfit.kernels.vectors import dot, subtract
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Bools, Floats, Ints

@@ -6,15 +6,13 @@ the columns `order[:k]`. What lies below its diagonal is never read.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from llvmlite import binding
-from numba import types
-from numba.extending import get_cython_function_address
 
-from leanfit.kernels.gram_schmidt import dot, inner_kernel
-from leanfit.kernels.penalty import scalar_helper
+from leanfit.kernels.compile import scalar_helper, vector_inline
+from leanfit.kernels.fortran import routine
+from leanfit.kernels.vectors import dot
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -24,11 +22,7 @@ if TYPE_CHECKING:
 # A squared pivot under this share of its diagonal element is rounding: the column is dependent.
 LEAST_PIVOT = 1e-12
 
-# A named symbol, unlike a function pointer, lets the kernels that call it be cached on disk.
-binding.add_symbol(
-    "leanfit_dpotrf", get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
-)
-_dpotrf: Any = types.ExternalFunction("leanfit_dpotrf", types.void(*[types.voidptr] * 5))
+_dpotrf = routine("lapack", "dpotrf", 5)
 
 
 class Cholesky(NamedTuple):
@@ -117,7 +111,7 @@ def solve(factor: Cholesky, vector: Floats) -> None:
 # Both substitutions take four rows at a time, since each pass over the vector has a fixed cost.
 
 
-@inner_kernel
+@vector_inline
 def _solve_transposed(upper: Floats, vector: Floats) -> None:
     for first in range(0, len(vector), 4):
         last = min(first + 4, len(vector))
@@ -133,7 +127,7 @@ def _solve_transposed(upper: Floats, vector: Floats) -> None:
                 rest[j] -= p * a[j] + q * b[j] + r * c[j] + s * d[j]
 
 
-@inner_kernel
+@vector_inline
 def _solve_upper(upper: Floats, vector: Floats) -> None:
     for first in range((len(vector) - 1) // 4 * 4, -1, -4):
         last = min(first + 4, len(vector))
@@ -151,6 +145,6 @@ def _solve_upper(upper: Floats, vector: Floats) -> None:
             vector[i] /= upper[i, i]
 
 
-@inner_kernel
+@vector_inline
 def _four_rows(upper: Floats, i: int, start: int) -> tuple[Floats, Floats, Floats, Floats]:
     return upper[i, start:], upper[i + 1, start:], upper[i + 2, start:], upper[i + 3, start:]

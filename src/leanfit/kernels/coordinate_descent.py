@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.gram_schmidt import dot, inner_kernel, subtract, vector_kernel
+from leanfit.kernels.compile import vector_inline, vector_kernel
 from leanfit.kernels.penalty import Penalty, group_norm, penalty_value
+from leanfit.kernels.vectors import dot, subtract
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -45,18 +46,15 @@ def measure(d: Descent, first_row: Floats) -> None:
 
 
 @vector_kernel
-def restart(d: Descent, penalty: Penalty, level: float) -> float:
-    """Restore the invariant after `coef` was changed, and return the objective up to a constant."""
-    for i in range(len(d.moved)):
-        d.moved[i] = 0.0
+def move_to(d: Descent, penalty: Penalty, level: float, target: Floats) -> float:
+    """Take on these coefficients, but for the intercept. Return the objective up to a constant."""
     linear, pushed = 0.0, 0.0
-    d.coef[0] = d.anchor[0]
     for j in range(1, len(d.coef)):
-        step = d.coef[j] - d.anchor[j]
-        if step != 0:
-            _move(d, j, step)
-            linear += step * d.anchor_slope[j]
-            pushed += step * d.overlap[j]
+        if target[j] != d.coef[j]:
+            _move(d, j, target[j] - d.coef[j])
+            d.coef[j] = target[j]
+        linear += (d.coef[j] - d.anchor[j]) * d.anchor_slope[j]
+        pushed += (d.coef[j] - d.anchor[j]) * d.overlap[j]
     shift = (d.anchor_slope[0] - pushed) / d.overlap[0] if d.overlap[0] > 0 else 0.0
     d.coef[0] = d.anchor[0] + shift
     quadratic = (dot(d.moved, d.moved) - shift**2 * d.overlap[0]) / 2
@@ -64,13 +62,10 @@ def restart(d: Descent, penalty: Penalty, level: float) -> float:
 
 
 @vector_kernel
-def sweep(
-    d: Descent, penalty: Penalty, level: float, order: Ints, everything: bool, stride: float
-) -> None:
+def sweep(d: Descent, penalty: Penalty, level: float, order: Ints, everything: bool) -> None:
     """Update the groups in this order: all of them, or only the nonzero ones.
 
-    A larger group steps by a bound on its curvature, and so goes downhill too. A lone column's step
-    is `stride` times as long, under 2, unless that takes it across zero.
+    A larger group steps by a bound on its curvature, and so goes downhill too.
     """
     for group in order:
         if not everything and group_norm(penalty, group, d.coef) == 0:
@@ -89,9 +84,6 @@ def sweep(
             gain = (1 - l1 / np.sqrt(length)) / (curvature + level * penalty.l2[group])
         for j in range(first, last):
             value = gain * (d.slope[j] + curvature * d.coef[j])
-            further = d.coef[j] + stride * (value - d.coef[j])
-            if last - first == 1 and further * value > 0:
-                value = further
             if value != d.coef[j]:
                 _move(d, j, value - d.coef[j])
                 d.coef[0] -= (value - d.coef[j]) * _following(d, j)
@@ -105,18 +97,18 @@ def refresh_slopes(d: Descent) -> None:
         d.slope[j] = _slope(d, j)
 
 
-@inner_kernel
+@vector_inline
 def _slope(d: Descent, j: int) -> float:
     return d.anchor_slope[j] - (d.coef[0] - d.anchor[0]) * d.overlap[j] - _product(d, j, d.moved)
 
 
-@inner_kernel
+@vector_inline
 def _following(d: Descent, j: int) -> float:
     """How far the intercept falls as coefficient j rises."""
     return d.overlap[j] / d.overlap[0] if d.overlap[0] > 0 else 0.0
 
 
-@inner_kernel
+@vector_inline
 def _product(d: Descent, j: int, vector: Floats) -> float:
     """Of row j and a vector."""
     first, last = d.starts[j], d.starts[np.uint64(j) + np.uint64(1)]
@@ -128,7 +120,7 @@ def _product(d: Descent, j: int, vector: Floats) -> float:
     return total
 
 
-@inner_kernel
+@vector_inline
 def _move(d: Descent, j: int, step: float) -> None:
     first, last = d.starts[j], d.starts[np.uint64(j) + np.uint64(1)]
     if last - first == len(d.moved):

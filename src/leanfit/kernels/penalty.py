@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from leanfit.kernels.compile import kernel
+from leanfit.kernels.compile import scalar_inline, scalar_kernel
 
 if TYPE_CHECKING:
     from leanfit.core.arrays import Floats, Ints
@@ -18,12 +18,6 @@ if TYPE_CHECKING:
 _NEGLIGIBLE = 1e-9
 # A slope that changes the loss by this share over a group's reach is rounding.
 _ROUNDING = 1e-12
-
-
-# Sums keep their order in these. Vectorising short loops would only double the time to compile.
-scalar_kernel = kernel(fastmath=False, _nrt=False)
-scalar_helper = kernel(fastmath=False, _nrt=False, no_cpython_wrapper=True)
-scalar_inline = kernel(fastmath=False, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
 class Penalty(NamedTuple):

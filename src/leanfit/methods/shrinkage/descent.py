@@ -5,19 +5,20 @@ from scipy import sparse
 
 from leanfit.core.arrays import Floats
 from leanfit.core.runtime import checkpoint, map_threads
-from leanfit.kernels.coordinate_descent import Descent, measure, refresh_slopes, restart, sweep
-from leanfit.kernels.penalty import Points, certify
+from leanfit.kernels.coordinate_descent import Descent, measure, move_to, refresh_slopes, sweep
+from leanfit.kernels.penalty import Penalty, Points, certify
 from leanfit.methods.shrinkage.losses import ColumnLoss
 from leanfit.methods.shrinkage.objective import Objective
 
 _CHAINS = 2
-_SWEEPS = 5
-# Each coordinate overshoots its minimum by a quarter, which correlated neighbours make good.
-_STRIDE = 1.25
-# A cycle of sweeps that leaves more than this share of the gap is followed by an extrapolation.
-_SLOW = 0.1
-# If the second leaves more than this, the groups are shuffled.
-_STALLED = 0.3
+# One sweep in so many visits the groups at zero too.
+_FULL_EVERY = 3
+# The gap is taken at least this often.
+_CHECK_EVERY = 12
+# How many sweeps an extrapolation mixes.
+_MEMORY = 8
+# After this many sweeps the groups are shuffled.
+_STALLED = 30
 # Where the quadratic is only a model, solving it beyond this share of the gap gains little.
 _INEXACT = 0.01
 
@@ -43,71 +44,93 @@ class Sweeps:
         self.state = Descent(*rows, ceiling, np.zeros(len(roots)), *np.zeros((6, len(coef))))
         measure(self.state, roots * z[0, 0])
 
-    def minima(self, points: Points, cycles: int, gives_up: bool) -> tuple[Floats, bool]:
-        """Coefficients after at most this many cycles for each point, and whether all settled.
+    def minima(self, points: Points, sweeps: int, gives_up: bool) -> tuple[Floats, bool]:
+        """Coefficients after at most this many sweeps for each point, and whether all settled.
 
         With `gives_up`, the first that does not settle leaves the later ones as they were.
         """
         result = points.coef.copy()
 
         def solve_chain(first: int) -> bool:
-            state = self.state._replace(moved=np.zeros_like(self.state.moved))
             rows = range(first, len(result), _CHAINS)
-            settled = (self._solve(state, points, row, result, cycles) for row in rows)
+            settled = (self._solve(points, row, result, sweeps) for row in rows)
             return all(settled if gives_up else list(settled))
 
         # The number of chains ignores the number of threads, so that rounding does too.
         return result, all(map_threads(solve_chain, range(min(_CHAINS, len(result)))))
 
-    def _solve(self, state: Descent, points: Points, row: int, result: Floats, cycles: int) -> bool:
+    def _solve(self, points: Points, row: int, result: Floats, sweeps: int) -> bool:
         point, coef = Points(*[part[row : row + 1].copy() for part in points]), result[row]
-        if (earlier := row - _CHAINS) >= 0:  # neighbours need much the same correction
-            coef += result[earlier] - points.coef[earlier]
-            coef[result[earlier] == 0] = 0
-        state = state._replace(
-            anchor=point.coef[0], anchor_slope=point.slope[0], coef=coef, slope=np.zeros_like(coef)
+        state = self.state._replace(
+            moved=np.zeros_like(self.state.moved),
+            anchor=point.coef[0],
+            anchor_slope=point.slope[0],
+            coef=coef,
+            slope=np.zeros_like(coef),
         )
+        guess = coef
+        if (earlier := row - _CHAINS) >= 0:  # neighbours need much the same correction
+            guess = (coef + result[earlier] - points.coef[earlier]) * (result[earlier] != 0)
+        move_to(state, self.penalty, point.level[0], guess)
         # A point that only just missed the goal aims well beyond it.
         gap, goal = point.gap[0], self.objective.goal
         goal = min(goal, max(gap, goal) / 10)
         if not self.objective.loss.family.least_squares:
             goal = max(goal, _INEXACT * gap)
-        return self._descend(state, point, goal, cycles)
+        return self._descend(state, point, goal, sweeps)
 
-    def _descend(self, state: Descent, point: Points, goal: float, cycles: int) -> bool:
+    def _descend(self, state: Descent, point: Points, goal: float, sweeps: int) -> bool:
         """Sweep until the quadratic's gap is within the goal, and say whether it got there."""
-        penalty, level = self.penalty, point.level[0]
+        penalty, level, trail = self.penalty, point.level[0], _Trail(state)
         reached = point._replace(coef=state.coef[None], slope=state.slope[None])
-        trail = np.empty((_SWEEPS, len(state.coef)))
-        restart(state, penalty, level)
-        order, before = np.arange(1, len(penalty.l1)), np.inf
-        sweep(state, penalty, level, order, True, 1.0)
-        for cycle in range(cycles):
+        order, promising = np.arange(1, len(penalty.l1)), np.inf
+        for turn in range(sweeps):
             checkpoint()
-            for turn in range(_SWEEPS):
-                sweep(state, penalty, level, order, turn == _SWEEPS - 1, _STRIDE)
-                trail[turn] = state.coef
-            refresh_slopes(state)
-            certify(penalty, reached, self.objective.null_loss)
-            if reached.gap[0] <= goal or np.array_equal(trail[-1], trail[-2]):
-                return True
-            if reached.gap[0] > _SLOW * before:
-                self._extrapolate(state, trail, level)
-            if cycle == 1 and reached.gap[0] > _STALLED * before:
+            before = state.coef.copy()
+            sweep(state, penalty, level, order, turn % _FULL_EVERY == 0)
+            length = trail.add(state.coef - before)
+            if turn:
+                trail.extrapolate(penalty, level)
+            if turn and (length <= promising or turn % _CHECK_EVERY == 0):
+                refresh_slopes(state)
+                certify(penalty, reached, self.objective.null_loss)
+                if reached.gap[0] <= goal or (length == 0 and turn % _FULL_EVERY == 0):
+                    return True
+                # The gap costs half a sweep, and shrinks much as the steps do.
+                promising = length * goal / reached.gap[0]
+            if turn == _STALLED:
                 # In their own order, sweeps can circle for long among correlated neighbours.
                 np.random.default_rng(0).shuffle(order)
-            before = reached.gap[0]
+                trail = _Trail(state)
         return False
 
-    def _extrapolate(self, state: Descent, trail: Floats, level: float) -> None:
-        """Anderson's method: move to the mix of iterates whose steps cancel best, if lower."""
-        steps = np.diff(trail, axis=0)
-        products = steps @ steps.T
-        products.flat[:: len(steps) + 1] += 1e-12 * products.trace() + 1e-300
-        mix = np.linalg.solve(products, np.ones(len(steps)))
-        lowest = restart(state, self.penalty, level)
-        state.coef[:] = (mix / mix.sum()) @ trail[1:]
-        state.coef[state.coef * trail[-1] <= 0] = 0
-        if not restart(state, self.penalty, level) <= lowest:
-            state.coef[:] = trail[-1]
-            restart(state, self.penalty, level)
+
+class _Trail:
+    """Where the last few sweeps ended, and the steps that they took."""
+
+    def __init__(self, state: Descent) -> None:
+        self.state, self.count = state, 0
+        self.steps, self.coef = np.empty((2, _MEMORY, len(state.coef)))
+        self.moved = np.empty((_MEMORY, len(state.moved)))
+
+    def add(self, step: Floats) -> float:
+        """Note a sweep that has just ended, and return the length of its step."""
+        place = self.count % _MEMORY
+        self.steps[place], self.coef[place] = step, self.state.coef
+        self.moved[place] = self.state.moved
+        self.count += 1
+        return float(np.linalg.norm(step))
+
+    def extrapolate(self, penalty: Penalty, level: float) -> None:
+        """Anderson's method: move to the mix of the ends whose steps cancel best, if lower."""
+        state, last, held = self.state, (self.count - 1) % _MEMORY, slice(self.count)
+        products = self.steps[held] @ self.steps[held].T
+        products.flat[:: len(products) + 1] += 1e-10 * products.diagonal() + 1e-200
+        mix = np.linalg.solve(products, np.ones(len(products)))
+        mix /= mix.sum()
+        lowest = move_to(state, penalty, level, state.coef)
+        # Being linear in the coefficients, `moved` mixes as they do: no pass over Z is needed.
+        state.coef[:], state.moved[:] = mix @ self.coef[held], mix @ self.moved[held]
+        same_signs = state.coef * (state.coef * self.coef[last] > 0)
+        if not move_to(state, penalty, level, same_signs) <= lowest:
+            state.coef[:], state.moved[:] = self.coef[last], self.moved[last]

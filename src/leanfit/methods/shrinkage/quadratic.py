@@ -12,7 +12,7 @@ from leanfit.methods.shrinkage.losses import ColumnLoss, thin_product
 from leanfit.methods.shrinkage.objective import BARRED, Objective, group_norms, restricted
 
 # A group is included if its slope is this share of what would make it enter.
-_NEARLY_ACTIVE = 0.95
+_NEARLY_ACTIVE = 0.99
 # With so few columns, leaving some out saves nothing.
 _FEW_COLUMNS = 40
 # Updating a factor beats making a new one only over this many levels.
@@ -43,8 +43,8 @@ class Quadratic:
         """Coefficients for each point's level, given the loss's slope at that point."""
         if self.sweeps is not None:
             has_choice = len(self.columns) <= _WIDEST
-            # That many cycles cost about as much as solving with the Hessian.
-            coef, settled = self.sweeps.minima(points, 20 + len(self.columns) // 30, has_choice)
+            # That many sweeps cost about as much as solving with the Hessian.
+            coef, settled = self.sweeps.minima(points, 100 + len(self.columns) // 6, has_choice)
             if settled or not has_choice:
                 return coef
             self.sweeps = None
