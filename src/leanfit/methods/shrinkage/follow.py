@@ -66,7 +66,7 @@ def _batch_length(objective: Objective, coef: Floats) -> int:
     if objective.loss.n * (len(coef) + 20) < _SMALL:
         return 100
     # The more rows there are to a coefficient, the less the Hessian changes along the path.
-    return int(np.clip(objective.loss.n // (2 * np.count_nonzero(coef) + 2), 6, 12))
+    return int(np.clip(objective.loss.n // (2 * np.count_nonzero(coef) + 2), 8, 12))
 
 
 def _predicted(known: Solutions, levels: Floats) -> Floats:

@@ -70,12 +70,14 @@ class Design:
         def fill(rows: slice) -> None:
             self.scaling.scaled(residuals[rows] @ self.x, slopes[rows, 1:])
 
-        map_threads(fill, slices(len(residuals), thread_count() if self.x.nnz > 100_000 else 1))
+        # Each product is made whole before it is stored, so it takes only a few rows.
+        pieces = max(thread_count(), len(residuals) // 4)
+        map_threads(fill, slices(len(residuals), pieces if self.x.nnz > 100_000 else 1))
         return slopes
 
     def spare(self, held: int) -> int:
         """How many idle groups a working set can hold at little cost."""
-        return 2000 + 3 * held if self.sparse and held > 200 else 200 + held
+        return 2000 + held if self.sparse and held > 200 else 250 + held // 4
 
 
 def follow_screened(
