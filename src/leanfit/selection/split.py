@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from leanfit.core.block import Block
 from leanfit.core.lazy import is_computed, lazy
 from leanfit.core.moments import Factor, Moments
 from leanfit.core.rows import MemoryRows, Rows
-from leanfit.core.runtime import THREAD_WORTHY, map_threads
+from leanfit.core.runtime import THREAD_WORTHY, map_threads, slices
 from leanfit.data.streaming.rows import StreamedRows
 from leanfit.selection.folds import Fold
 
 # Beyond this many folds, keeping a summary for each costs more than it saves.
 _MOST_PARTS = 50
+_PIECE_CELLS = 1 << 18
 
 
 class Split:
@@ -119,6 +121,13 @@ class _Subset(Rows):
         ):
             return MemoryRows(self.block.with_columns(columns))
         return MemoryRows(self.source.with_columns(columns).take(self.positions))
+
+    def _factor(self) -> Factor:
+        """A piece at a time, so that the rows are never all copied."""
+        height = max(3 * self.width, _PIECE_CELLS // (self.width + 1))
+        cuts = slices(self.count, self.count // height)
+        factors = (Factor.of(self.source.take(self.positions[cut])) for cut in cuts)
+        return reduce(lambda total, more: Factor.merged([total, more]), factors)
 
 
 class _Complement(_Subset):

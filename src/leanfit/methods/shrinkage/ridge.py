@@ -16,7 +16,7 @@ from leanfit.methods.shrinkage.ridge_press import ridge_press
 from leanfit.methods.shrinkage.scaling import scaling_of
 from leanfit.methods.shrinkage.spread import is_sparse
 from leanfit.methods.spectral.reduced import Reduced
-from leanfit.methods.spectral.spectrum import Spectrum, spectrum_of
+from leanfit.methods.spectral.spectrum import Spectrum, lightened, spectrum_of
 
 # The default grid ends where no direction of the fit is shrunk by more than this share.
 _LEAST_SHRINKAGE = 1e-3
@@ -62,7 +62,7 @@ def _by_decomposition(problem: Problem, keywords: PenaltyKeywords) -> Path:
         deviance=spectrum.residual + (inverses * shifts[:, None]) ** 2 @ spectrum.effects**2,
         size=np.full(len(penalties), size),
         df=design.kept_rank + inverses @ squares,
-        press=partial(ridge_press, design, spectrum, shifts),
+        press=partial(ridge_press, design, lightened(design, spectrum), shifts),
         **grid_fields(keywords, penalties),
     )
 

@@ -38,6 +38,13 @@ def spectrum_of(design: Reduced, most: int | None = None) -> Spectrum:
     return (quick(design, count) if count else None) or _from_factor(design, count)
 
 
+def lightened(design: Reduced, spectrum: Spectrum) -> Spectrum:
+    """Without a V that is as large as the data. It is then made from U, with fewer digits."""
+    if spectrum.left is None or not design.has_own_rows:
+        return spectrum
+    return spectrum._replace(expand=partial(_by_rows, design, spectrum.left / spectrum.values))
+
+
 def is_safe(square: float, whole: float) -> bool:
     """Whether a sum of squares that came from a Gram matrix of size `whole` keeps ten digits."""
     return square * SAFE_CONDITION > whole
