@@ -6,7 +6,6 @@ both, a constant column comes out as exactly zero.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -40,7 +39,7 @@ class Moments:
         target = block.target - origin[width]
         multipliers = np.stack([weights, weights * target])
         gram = np.empty((width + 1, width + 1))
-        sums, gram[:width, :width] = _products(block, origin[:width], multipliers)
+        sums = _products(block, origin[:width], multipliers, gram[:width, :width])
         gram[width] = gram[:, width] = np.append(sums[1], multipliers[1] @ target)
         weight = float(weights.sum())
         mean = np.append(sums[0], weights @ target) / weight
@@ -140,26 +139,24 @@ def _origin(block: Block) -> Floats:
     return np.zeros(block.x.shape[1])
 
 
-def _products(block: Block, origin: Floats, multipliers: Floats) -> tuple[Floats, Floats]:
-    """`multipliers @ x` and the weighted cross product of x, with x measured from the origin."""
-    is_shifted = origin.any()
-
-    def of_strip(x: Any, rows: slice) -> tuple[Floats, Floats]:
+def _products(block: Block, origin: Floats, multipliers: Floats, squares: Floats) -> Floats:
+    """`multipliers @ x`, with x measured from the origin. `squares` receives its weighted x'x."""
+    sums, is_shifted = np.zeros((len(multipliers), len(origin))), origin.any()
+    height = _STRIP_CELLS // max(len(origin), 1)
+    is_cut = height >= _LEAST_STRIP_HEIGHT and not block.sparse
+    for rows in slices(len(block), len(block) // height if is_cut else 1):
+        x = block.x[rows] if is_cut else block.x
         x = x - origin if is_shifted else x
-        sums = multipliers[:, rows] @ x
+        sums += multipliers[:, rows] @ x
         if block.weights is not None:
             x = x * np.sqrt(block.weights[rows])[:, None]
-        return sums, (x.T @ x).toarray() if block.sparse else x.T @ x
-
-    height = _STRIP_CELLS // max(len(origin), 1)
-    if block.sparse or height < _LEAST_STRIP_HEIGHT:
-        return of_strip(block.x, slice(None))
-    strips = (of_strip(block.x[rows], rows) for rows in slices(len(block), len(block) // height))
-    sums, squares = next(strips)
-    for more_sums, more_squares in strips:
-        sums += more_sums
-        squares += more_squares
-    return sums, squares
+        if block.sparse:
+            squares[:] = (x.T @ x).toarray()
+        elif rows.start == 0:
+            np.matmul(x.T, x, out=squares)
+        else:
+            squares += x.T @ x
+    return sums
 
 
 def _add_outer(gram: Floats, factor: float, vector: Floats) -> Floats:

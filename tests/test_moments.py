@@ -1,0 +1,65 @@
+"""Summaries that are made a piece at a time equal those of all rows, and spare memory."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import leanfit as lf
+from leanfit.core.block import Block
+from leanfit.core.moments import Moments
+from leanfit.core.rows import MemoryRows
+from leanfit.selection.folds import Fold
+from leanfit.selection.split import Split
+
+
+def scatter(x, y, weights):
+    both = np.column_stack([x, y])
+    mean = np.average(both, axis=0, weights=weights)
+    return mean, np.cov(both.T, aweights=weights, ddof=0) * np.sum(weights)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shift", [0, 1e6])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_moments_of_many_strips(order, shift, weighted):
+    rng = np.random.default_rng(0)
+    x, y = np.array(rng.normal(shift, size=(9001, 50)), order=order), rng.normal(size=9001)
+    x[:, 7] = 0.1
+    weights = rng.uniform(0.1, 3, len(y)) if weighted else np.ones(len(y))
+    moments = Moments.of(Block(x, y, weights if weighted else None))
+    mean, gram = scatter(x, y, weights)
+    np.testing.assert_allclose(moments.mean, mean, rtol=1e-12, atol=1e-13)
+    np.testing.assert_allclose(moments.gram, gram, atol=1e-9)
+    assert not moments.gram[7].any()
+
+
+def test_a_fold_is_factored_in_pieces():
+    rng = np.random.default_rng(0)
+    x, y, weights = rng.normal(5, size=(30_000, 40)), rng.normal(size=30_000), rng.random(30_000)
+    train = np.arange(3000, 30_000)
+    fold = Fold(name="the fold", test=np.arange(3000), train=train)
+    rows = Split(MemoryRows(Block(x, y, weights)), [fold]).training(0)
+    factor, peak = traced(lambda: rows.factor)
+    mean, gram = scatter(x[train], y[train], weights[train])
+    np.testing.assert_allclose(factor.mean, mean, atol=1e-12)
+    np.testing.assert_allclose(factor.root.T @ factor.root, gram, atol=1e-8)
+    assert peak < 0.75 * x.nbytes
+
+
+def test_wide_ridge_keeps_no_copy_of_a_nearly_collinear_design():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(60, 20_000)), rng.normal(size=60)
+    x[1] = x[0] + 1e-6 * rng.normal(size=20_000)
+    folds = np.arange(60) % 6
+    _, peak = traced(lambda: lf.ridge(x, y, penalty=[1.0, 0.1], cv=folds, n_jobs=1))
+    assert peak < 2 * x.nbytes
+
+
+def traced(call):
+    """The call's value, and the most that it had allocated."""
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
