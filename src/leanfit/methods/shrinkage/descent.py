@@ -11,14 +11,14 @@ from leanfit.methods.shrinkage.losses import ColumnLoss
 from leanfit.methods.shrinkage.objective import Objective
 
 _CHAINS = 2
-# One sweep in so many visits the groups at zero too.
-_FULL_EVERY = 3
+# Of so many sweeps the first visits the groups at zero too, and the last is extrapolated.
+_CYCLE = 3
 # The gap is taken at least this often.
 _CHECK_EVERY = 12
 # How many sweeps an extrapolation mixes.
-_MEMORY = 8
+_MEMORY = 10
 # After this many sweeps the groups are shuffled.
-_STALLED = 30
+_STALLED = 60
 # Where the quadratic is only a model, solving it beyond this share of the gap gains little.
 _INEXACT = 0.01
 
@@ -87,14 +87,14 @@ class Sweeps:
         for turn in range(sweeps):
             checkpoint()
             before = state.coef.copy()
-            sweep(state, penalty, level, order, turn % _FULL_EVERY == 0)
+            sweep(state, penalty, level, order, turn % _CYCLE == 0)
             length = trail.add(state.coef - before)
-            if turn:
+            if turn % _CYCLE == _CYCLE - 1:
                 trail.extrapolate(penalty, level)
             if turn and (length <= promising or turn % _CHECK_EVERY == 0):
                 refresh_slopes(state)
                 certify(penalty, reached, self.objective.null_loss)
-                if reached.gap[0] <= goal or (length == 0 and turn % _FULL_EVERY == 0):
+                if reached.gap[0] <= goal or (length == 0 and turn % _CYCLE == 0):
                     return True
                 # The gap costs half a sweep, and shrinks much as the steps do.
                 promising = length * goal / reached.gap[0]

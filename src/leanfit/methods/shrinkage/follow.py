@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leanfit.core.arrays import Floats, Ints
+from leanfit.methods.shrinkage.losses import ColumnLoss
 from leanfit.methods.shrinkage.newton import minimised
 from leanfit.methods.shrinkage.objective import Objective
 
@@ -61,12 +62,15 @@ def _batch_length(objective: Objective, coef: Floats) -> int:
     if objective.loss.family.least_squares:
         # As many as keep one compiled call short.
         return max(8, 50_000_000 // len(coef) ** 2)
-    if not objective.loss.in_memory:
+    loss, size = objective.loss, int(np.count_nonzero(coef))
+    if not loss.in_memory:
         return 25  # the fewest passes
-    if objective.loss.n * (len(coef) + 20) < _SMALL:
+    if loss.n * (len(coef) + 20) < _SMALL:
         return 100
+    if isinstance(loss, ColumnLoss) and loss.is_too_wide(size, grouped=False):
+        return 2  # sweeps have no Hessian to share, and gain from a close start
     # The more rows there are to a coefficient, the less the Hessian changes along the path.
-    return int(np.clip(objective.loss.n // (2 * np.count_nonzero(coef) + 2), 8, 12))
+    return int(np.clip(loss.n // (2 * size + 2), 8, 12))
 
 
 def _predicted(known: Solutions, levels: Floats) -> Floats:

@@ -77,7 +77,7 @@ class Design:
 
     def spare(self, held: int) -> int:
         """How many idle groups a working set can hold at little cost."""
-        return 2000 + held if self.sparse and held > 200 else 250 + held // 4
+        return 2000 + held if self.sparse and held > 200 else 250 + held // 3
 
 
 def follow_screened(
