@@ -252,6 +252,16 @@ def test_classes_separated_by_chance_give_a_small_model(seed, p):
     assert len(lf.stepwise(x, 1.5 * (x[:, 0] + x[:, 1]) + rng.logistic(size=100) > 0).terms) <= 5
 
 
+@pytest.mark.parametrize("seed", range(3))
+@over({name: SUBSET[name] for name in ("best_subset", "forward")})
+def test_thousands_of_columns_give_the_true_size_small_or_large(method, seed):
+    rng = np.random.default_rng(seed)
+    x, noise = rng.normal(size=(38, 7129)), rng.normal(size=38)
+    assert len(method(x, 2 * x[:, 0] + 2 * x[:, 1] + noise).terms) <= 3
+    strong = method(x, x[:, :6] @ 3.0 ** np.arange(6) + noise / 100)
+    assert {f"x{k}" for k in range(6)} <= set(strong.terms)
+
+
 def test_more_columns_than_rows():
     x, y = wide_data(200)
     assert 50 < lf.stepwise(x, y, max_size=200).path["size"].max() < 59

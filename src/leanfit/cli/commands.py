@@ -13,7 +13,7 @@ from typing import Any
 
 import leanfit
 from leanfit.cli.output import print_result
-from leanfit.core.errors import LeanfitError
+from leanfit.core.errors import LeanfitError, listing
 from leanfit.core.keywords import declared_keywords
 from leanfit.data.files.keywords import FileKeywords
 
@@ -26,6 +26,10 @@ def run(options: dict[str, Any], words: Sequence[str]) -> None:
     file, test, save, report = (options.pop(k, None) for k in ("file", "test", "save", "report"))
     as_json = options.pop("json", False)
     _check_outputs([save, report], [file, test])
+    if test is not None and test == file and "sheet" in options:
+        raise LeanfitError(
+            "--test would read the same sheet again. Save the test rows on their own."
+        )
     scores = None
     with _executor(options.pop("scheduler", None)) as spreading:
         if command == "compare-models":
@@ -35,7 +39,11 @@ def run(options: dict[str, Any], words: Sequence[str]) -> None:
     model = getattr(result, "best", result)
     if test is not None and command != "compare-models":
         reading = {k: v for k, v in options.items() if k in declared_keywords(FileKeywords)}
-        scores = model.score(Path(test), **reading)
+        try:
+            scores = model.score(Path(test), **reading)
+        except LeanfitError as error:
+            shared = f", which is read with the same {listing(reading)}" * bool(reading)
+            raise LeanfitError(f"In the test file {test}{shared}: {error}") from None
     if save is not None:
         model.save(save)
     if report is not None:

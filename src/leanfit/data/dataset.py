@@ -1,6 +1,6 @@
 """A Problem together with all that ties it to the user's table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -35,6 +35,7 @@ class Roles(NamedTuple):
     # The training table's columns, by which those of an array are named.
     input_names: Sequence[str]
     positional: bool
+    units: Mapping[str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +158,14 @@ def assembled(
 
 def roles_of(request: Request, response: Response) -> Roles:
     table = request.table
-    return Roles(response, request.formula.offsets, request.weights, table.names, table.positional)
+    return Roles(
+        response,
+        request.formula.offsets,
+        request.weights,
+        table.names,
+        table.positional,
+        table.units,
+    )
 
 
 def role_values(expression: Expression, table: Table) -> Floats:

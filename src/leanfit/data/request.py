@@ -1,5 +1,6 @@
 """What a call's arguments mean: a table, a formula, and the columns with a special role."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -44,6 +45,11 @@ def read_request(
 ) -> Request:
     """Understand `(formula, data)` or `(X, y)`, where y may also name a column of X."""
     by_formula = isinstance(first, str)
+    if by_formula and "~" not in first and isinstance(second, str) and os.path.isfile(first):
+        raise LeanfitError(
+            f"A first string is a formula, as in ('{second} ~ .', {first!r}). "
+            "To give a file as X, make it a pathlib.Path."
+        )
     if is_dask(second if by_formula else first):
         first, second, keywords = _with_dask_series(first, second, keywords)
     table = table_for(second if by_formula else first, keywords, file_keywords)

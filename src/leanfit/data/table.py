@@ -47,6 +47,8 @@ class Table(ABC):
         # Errors to raise if a column is used, and reasons why `.` passes a column over.
         self.faults: Mapping[str, str] = {}
         self.left_out: dict[str, str] = {}
+        # The percent or currency sign that a file's column bore.
+        self.units: Mapping[str, str] = {}
         self._checksums: dict[tuple[str, ...], Floats] = {}
         self._converted: dict[str, Column] = {}
 

@@ -37,7 +37,7 @@ def _read(path: Any, keywords: FileKeywords, as_text: Collection[str]) -> Table:
 
     read = read_file(path, keywords, as_text)
     table = FrameTable(read.frame)
-    table.notes, table.faults = list(read.notes), read.faults
+    table.notes, table.faults, table.units = list(read.notes), read.faults, read.units
     table.left_out |= read.left_out
     return table
 

@@ -7,10 +7,16 @@ from pathlib import Path
 
 from leanfit.core.errors import LeanfitError
 
+# leanfit writes no table, so a file of these kinds is someone's input.
+_TABLES = {".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".pq", ".ods"}
+_TABLES |= {".xlsx", ".xlsm", ".xlsb", ".xls"}
+
 
 def write_atomically(path: str | os.PathLike[str], text: str) -> None:
     """Write UTF-8 text so that `path` holds either all of it or what it held before."""
     given = file_path(path)
+    if given.suffix.lower() in _TABLES and given.is_file():
+        raise LeanfitError(f"Writing {str(given)!r} would overwrite data. Choose another name.")
     content = text.encode("utf-8", "backslashreplace")
     try:
         if given.exists() and not given.is_file():

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from leanfit.core.keywords import Keywords
+from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.fitting.models import fit_model
 from leanfit.fitting.scoring import Scorer
-from leanfit.methods.keywords import SubsetKeywords
 
 # With fewer columns than this, a model that separates the classes rarely does so by chance.
 _FEW_COLUMNS = 15
@@ -40,16 +40,27 @@ def safe_size(scorer: Scorer, by_default: bool) -> int | None:
     return max(int(np.sum(np.maximum.accumulate(log_splits) <= _CHANCE * null_deviance)), 1)
 
 
-def with_size_limit(
-    keywords: Any, problem: Problem, size: int | None
-) -> tuple[Keywords, int | None]:
-    """The keywords with their default `max_size`, and the largest size that may be chosen.
-
-    Backward search must start from the full model, so only its choice is limited.
-    """
-    if size is None or not isinstance(keywords, SubsetKeywords) or keywords.max_size is not None:
-        return keywords, None
-    kept = int(problem.terms.widths[problem.terms.kept].sum())
+def with_size_limit(keywords: Any, problem: Problem, size: int) -> Keywords:
+    """Backward search must start from the full model, so only its choice is limited."""
     if getattr(keywords, "direction", "") == "backward":
-        return keywords, max(size, kept)
-    return replace(keywords, max_size=max(size, kept)), None
+        return keywords
+    kept = int(problem.terms.widths[problem.terms.kept].sum())
+    return replace(keywords, max_size=max(size, kept))
+
+
+def largest_choice(scorer: Scorer, path: Path, size: int) -> int:
+    """The largest size that EBIC may choose by default, at most `size` but for kept terms.
+
+    It credits a fall in the RSS to all n rows, although only n - d are left to judge by. So among
+    very many columns it turns down again at large sizes. Past n / (log p log log n), a size must
+    also win with that corrected.
+    """
+    problem, smallest = scorer.problem, int(path.size.min())
+    size = max(size, smallest)
+    if not problem.family.least_squares or problem.p < _FEW_COLUMNS:
+        return size
+    unexplained = np.maximum(path.deviance, scorer.perfect) / scorer.null.deviance
+    corrected = scorer.values("ebic", path.deviance, path.size) - path.size * np.log(unexplained)
+    supported = path.size[np.where(path.size > size, np.inf, corrected).argmin()]
+    trusted = int(problem.n / (log(problem.p) * max(log(log(problem.n)), 1)))
+    return min(size, max(trusted, int(supported)))

@@ -18,7 +18,7 @@ from leanfit.core.errors import LeanfitError, LeanfitWarning, counted, listing, 
 from leanfit.core.keywords import sort_keywords
 from leanfit.data.dataset import Roles, offset_values, role_values
 from leanfit.data.encoder import Encoder
-from leanfit.data.files.keywords import FileKeywords
+from leanfit.data.files.keywords import FRACTION, FileKeywords
 from leanfit.data.missing import missing_cells
 from leanfit.data.request import given_column, row_values
 from leanfit.data.streaming.opening import open_table, with_series
@@ -143,7 +143,18 @@ class Model:
             return table.loaded.renamed(names)
         if lacking:
             raise LeanfitError(f"The new rows lack {listing(lacking)}, which the model needs.")
+        self._check_units(table)
         return table
+
+    def _check_units(self, table: Table) -> None:
+        """A text file's 12% is 12, but a workbook stores it as 0.12."""
+        for name in self.encoder.needed_columns if table.units else ():
+            units = [self.roles.units.get(name), table.units.get(name)]
+            if all(units) and units[0] != units[1] and (FRACTION not in units or "%" in units):
+                raise LeanfitError(
+                    f"Column {name!r} was in other units in training ({units[0]}) than it is in "
+                    f"the new rows ({units[1]}). Save both in the same form."
+                )
 
     def design(self, table: Table, unseen: str = "warn") -> Any:
         return self._by_blocks(self._design, table, unseen)

@@ -1,5 +1,6 @@
 """What a reader of a result should know: rows and columns left out, dependencies, separation."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,7 +39,8 @@ def _size_limits(selection: "Selection") -> list[str]:
         return []
     if limit is not None and sizes[0] > limit:
         return [f"The kept terms alone exceed max_size, which is {limit}."]
-    if outcome.largest is not None and selection.by == outcome.steered_by:
+    unlimited = study.choose(replace(outcome, largest=None), selection.by, selection.rule)
+    if not selection.named_row and unlimited != selection.chosen:
         return [
             f"There are many columns for the rows, so no size above {outcome.largest} is chosen."
         ]

@@ -112,6 +112,8 @@ def _write(model: Model, method: str, n_rows: int, path: str | os.PathLike[str])
         "weights": roles.weights and source_record(roles.weights, {}),
         "input": {"named": not roles.positional, "columns": list(roles.input_names)},
     }
+    if roles.units:
+        document["input"]["units"] = dict(roles.units)
     lines = (f'  "{name}": {laid_out(value, "  ")}' for name, value in document.items())
     write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
@@ -143,10 +145,12 @@ def _roles_of(document: Node) -> Roles:
     family = FAMILIES[document.member("family").among(FAMILIES, "a family of this release")]
     classes, weights, given = map(document.member, ("classes", "weights", "input"))
     expression, state = read_source(document.member("response"))
+    with_units = given.member("units").mapping() if given.has("units") else ()
     return Roles(
         Response(expression, state, family, None if classes.null else classes.labels(2)),
         tuple(read_source(offset)[0] for offset in document.member("offsets").items()),
         None if weights.null else read_source(weights)[0],
         list(given.member("columns").labels()),
         not given.member("named").flag(),
+        {name: given.member("units").member(name).text() for name in with_units},
     )

@@ -18,10 +18,10 @@ from leanfit.core.tolerances import TIED
 from leanfit.data.dataset import Dataset
 from leanfit.fitting.scoring import Scorer
 from leanfit.methods.hierarchy import Hierarchy
-from leanfit.methods.keywords import StepwiseKeywords
+from leanfit.methods.keywords import StepwiseKeywords, SubsetKeywords
 from leanfit.methods.table import Method
 from leanfit.selection.cross_validation import Validation, cross_validate
-from leanfit.selection.defaults import safe_size, with_size_limit
+from leanfit.selection.defaults import largest_choice, safe_size, with_size_limit
 from leanfit.selection.folds import draw_folds
 from leanfit.selection.keywords import DEFAULT_FOLDS, ChoiceKeywords
 from leanfit.selection.press import press
@@ -75,14 +75,15 @@ class Study:
     def run(self, method: Method, keywords: Keywords, by: str, rule: str = "min") -> Outcome:
         """Run the method, again on a longer grid if the best model is at the end of this one."""
         self.check(method, keywords, by, rule)
-        largest = None
-        if method.kind == "subset":
-            searched = self._problem_for(self.problem, keywords)
-            keywords, largest = with_size_limit(keywords, searched, self.safe_size)
+        unlimited = isinstance(keywords, SubsetKeywords) and keywords.max_size is None
+        if unlimited and (size := self.safe_size) is not None:
+            keywords = with_size_limit(keywords, self._problem_for(self.problem, keywords), size)
+            outcome = self._run_once(method, keywords, by)
+            if self.choice.by is not None:
+                return outcome
+            return replace(outcome, largest=largest_choice(self.scorer, outcome.path, size))
         while True:
             outcome = self._run_once(method, keywords, by)
-            if self.choice.by is None:
-                outcome = replace(outcome, largest=largest)
             path = outcome.path
             if path.extended_keywords is None or path.at_edge is None:
                 return outcome

@@ -21,6 +21,8 @@ class Cells(NamedTuple):
     delimiter: str | None = None
     notes: tuple[str, ...] = ()
     saved_index: tuple[str, ...] = ()
+    # Whether a number may be shown otherwise than it is stored, as a workbook's percentages are.
+    formatted: bool = False
 
     def place(self, row: int) -> str:
         return self.wording(int(self.lines[row]))

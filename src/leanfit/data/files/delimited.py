@@ -12,8 +12,9 @@ import pyarrow.csv
 
 from leanfit.core.errors import LeanfitError, counted
 from leanfit.data.files.cells import Cells
+from leanfit.data.files.footer import is_remark
 from leanfit.data.files.keywords import FileKeywords, option
-from leanfit.data.files.layout import HEAD_ROWS, find_header, is_remark
+from leanfit.data.files.layout import HEAD_ROWS, find_header
 
 # In order of preference: where semicolons and commas are both regular, the commas are decimal.
 DELIMITERS = "\t;|,"

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from leanfit.core.keywords import Keywords, keyword
 
 STREAMED_MEGABYTES = 250
+# The unit of a workbook's numbers that lie within 1 of 0, and so may be shown as percentages.
+FRACTION = "fraction"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

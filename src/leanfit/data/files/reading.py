@@ -17,8 +17,8 @@ import pyarrow as pa
 from leanfit.core.errors import LeanfitError
 from leanfit.data.files.cells import Cells, stacked, with_empty_rows, without_empty_rows
 from leanfit.data.files.delimited import TextFile, not_text, read_delimited
+from leanfit.data.files.footer import without_footer
 from leanfit.data.files.keywords import FileKeywords
-from leanfit.data.files.layout import without_footer
 from leanfit.data.files.table import FileTable, typed_table
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

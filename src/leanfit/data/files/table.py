@@ -14,7 +14,7 @@ from leanfit.core.errors import listing
 from leanfit.core.runtime import map_threads
 from leanfit.data.files.cells import Cells, is_text
 from leanfit.data.files.columns import Converted, Kind, convert, decide, decide_factor, file_decimal
-from leanfit.data.files.keywords import option
+from leanfit.data.files.keywords import FRACTION, option
 from leanfit.data.files.spelling import plain_numbers
 
 # What R and pandas call an index that they have saved and read again.
@@ -28,6 +28,8 @@ class FileTable(NamedTuple):
     # By column, why `.` does not include it.
     left_out: dict[str, str]
     notes: list[str]
+    # By column, the sign that its numbers bore, or FRACTION.
+    units: dict[str, str]
 
 
 class Findings(NamedTuple):
@@ -37,6 +39,7 @@ class Findings(NamedTuple):
     faults: dict[str, str]
     left_out: dict[str, str]
     notes: list[str]
+    units: dict[str, str]
 
 
 class Column(NamedTuple):
@@ -44,6 +47,7 @@ class Column(NamedTuple):
     fault: str | None = None
     left_out: str | None = None
     read_as: str | None = None
+    unit: str | None = None
 
 
 def typed_table(cells: Cells, decimal: str | None, as_text: Collection[str]) -> FileTable:
@@ -56,7 +60,10 @@ def typed_table(cells: Cells, decimal: str | None, as_text: Collection[str]) -> 
         if name in factors:
             column = temporal_as_text(column)
         if not is_text(column):
-            return stored_column(name, column)
+            stored = stored_column(name, column)
+            return (
+                stored._replace(unit=FRACTION) if cells.formatted and _is_share(column) else stored
+            )
         if name in factors:
             kind = decide_factor(column, usual)
         elif (numbers := plain_numbers(column, usual)) is not None:
@@ -72,6 +79,10 @@ def typed_table(cells: Cells, decimal: str | None, as_text: Collection[str]) -> 
     found = findings(cells, names, columns)
     values = {name: column.values for name, column in zip(names, columns, strict=True)}
     return FileTable(frame_of({name: values[name] for name in found.names}), *found[1:])
+
+
+def _is_share(column: pa.ChunkedArray) -> bool:
+    return pa.types.is_floating(column.type) and 0 < (pc.max(pc.abs(column)).as_py() or 0) <= 1
 
 
 def frame_of(columns: Mapping[str, pa.ChunkedArray]) -> pd.DataFrame:
@@ -149,7 +160,9 @@ def written_column(
             f"Column {name!r} has levels that differ only in case: {listing(twins)} ({rarer!r} is "
             f"on {place}). Spell them alike, or keep them apart with {option('categorical', name)}."
         )
-    return Column(converted.values, fault, read_as=None if fault else _read_as(kind))
+    return Column(
+        converted.values, fault, read_as=None if fault else _read_as(kind), unit=kind.unit
+    )
 
 
 def _case_twins(values: pa.ChunkedArray) -> list[str]:
@@ -211,7 +224,8 @@ def findings(cells: Cells, names: list[str], columns: list[Column]) -> Findings:
         elif column.fault:
             faults[name] = column.fault
     notes = [*cells.notes, *(f"Read as {how}: {listing(which)}." for how, which in read_as.items())]
-    return Findings(kept, faults, left_out, notes)
+    units = {name: column.unit for name, column in zip(names, columns, strict=True) if column.unit}
+    return Findings(kept, faults, left_out, notes, units)
 
 
 def _index_reason(cells: Cells, position: int, values: pa.ChunkedArray) -> str | None:

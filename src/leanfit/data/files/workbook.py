@@ -48,7 +48,14 @@ def read_workbook(path: Path, keywords: FileKeywords) -> Cells:
         others = listing(other for other in workbook.sheet_names if other != sheet.name)
         notes = (f"Read {name}; sheet= (--sheet) can choose {others}.", *notes)
     lines = np.arange(start, len(rows)) + 1
-    return Cells(header.names, columns, lines, lambda row: f"row {row} of {name}", notes=notes)
+    return Cells(
+        header.names,
+        columns,
+        lines,
+        lambda row: f"row {row} of {name}",
+        notes=notes,
+        formatted=True,
+    )
 
 
 def _chosen_sheet(

@@ -71,7 +71,7 @@ class FilesTable(StreamedTable):
         }
         super().__init__(found.names, np.array(census.counts), inventories)
         self.schema = self.schema._replace(kinds=kinds, not_numbers=set(inventories))
-        self.categorical, self.faults = factors, found.faults
+        self.categorical, self.faults, self.units = factors, found.faults, found.units
         self.left_out, self.notes = found.left_out, found.notes
         for name in found.names:
             if name in kinds or not pa.types.is_dictionary(columns[name].type):

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from leanfit.data.files.cells import Cells, with_empty_rows, without_empty_rows
 from leanfit.data.files.delimited import Layout, TextFile, find_layout, laid_out_cells
+from leanfit.data.files.footer import may_end_in_totals, without_footer, without_remarks
 from leanfit.data.files.keywords import FileKeywords
-from leanfit.data.files.layout import may_end_in_totals, without_footer, without_remarks
 from leanfit.data.files.reading import text_file
 from leanfit.data.streaming.table import needs_memory
 

@@ -17,8 +17,8 @@ from leanfit.methods.subset.leaders import Goal, Leaders
 
 # The tree always serves up to the first number of columns, and never beyond the second.
 _FEW_COLUMNS, _MOST_COLUMNS = 60, 400
-# The most subsets worth trying one by one, times their rows.
-_MOST_BLIND = 5e8
+# The most subsets worth trying one by one, times their rows. Each costs as much as some rows do.
+_MOST_BLIND, _OVERHEAD_ROWS = 5e8, 2000
 # Past this many columns outside the best model, the tree cannot rule out very many subsets.
 _MOST_IDLE, _MANY_SUBSETS = 130, 1e7
 # The tree for all sizes doubles with about every so many terms. It is cheap if it has no more
@@ -48,7 +48,7 @@ class GlmEngine:
 
     def hopeless(self, goal: Goal) -> bool:
         if self.tree is None:
-            return self._subsets(goal) * self.leaders.problem.n > _MOST_BLIND
+            return self._subsets(goal) * max(self.leaders.problem.n, _OVERHEAD_ROWS) > _MOST_BLIND
         idle = self.leaders.problem.p - self.leaders.best[0].size
         if idle > _MOST_IDLE and self._subsets(goal) > _MANY_SUBSETS:
             return True
