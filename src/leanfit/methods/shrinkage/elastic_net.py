@@ -77,7 +77,7 @@ def _solved(solver: Solver, penalties: Floats, keywords: PenaltyKeywords, task: 
     if keywords.relax:
         solutions, df = relaxed(solver, solutions, df)
     problem, (columns, coef, intercept) = solver.problem, solver.in_data_units(solutions)
-    deviance = 2 * problem.weight * solutions.loss
+    deviance = 2 * solver.weight * solutions.loss
     close = solutions.loss * SAFE_CONDITION < solver.null_loss
     if problem.family.least_squares and close.any() and not task.in_fold:
         # A nearly perfect fit cancels in the Gram matrix.

@@ -41,7 +41,8 @@ class Solver:
         self.shift = intercept if least_squares else 0.0
         self.design = Design(problem, scaling, self.shift) if screened else None
 
-        null_loss = max(null_deviance / (2 * problem.weight), 1e-300 if least_squares else 1e-8)
+        self.weight = problem.weight if screened else problem.rows.moments.weight
+        null_loss = max(null_deviance / (2 * self.weight), 1e-300 if least_squares else 1e-8)
         self.penalty = penalty_of(scaling, l1_ratio, np.sqrt(2 * null_loss) if least_squares else 1)
         self.null_loss, self.goal = null_loss, tol * null_loss
         self.start, self.slopes = self._free_fit(intercept - self.shift)
@@ -59,7 +60,7 @@ class Solver:
         """The largest and smallest penalty of the default grid, given `Scaling.curvatures`."""
         family = self.problem.family
         if not family.least_squares:
-            mean = sum(self.problem.rows.response.map(_response_total)) / self.problem.weight
+            mean = sum(self.problem.rows.response.map(_response_total)) / self.weight
             curvatures = curvatures * np.maximum(family.variance(np.array(mean)), 1e-12)
         return elastic_span(
             self._null_level * self.l1_ratio, curvatures, self.problem.n, self.l1_ratio
