@@ -77,7 +77,10 @@ class Design:
 
     def spare(self, held: int) -> int:
         """How many idle groups a working set can hold at little cost."""
-        return 2000 + held if self.sparse and held > 200 else 250 + held // 3
+        if self.sparse and held > 200:
+            return 2000 + held
+        # Least squares passes over the set about once, other families at every step.
+        return 200 + held if self.problem.family.least_squares else 250 + held // 3
 
 
 def follow_screened(
