@@ -41,7 +41,7 @@ def streamed(block, size=37):
     response = Response(named["y"], {}, FAMILIES["gaussian"])
     offsets = (named["offset"],) if "offset" in named else ()
     recipe = Recipe(
-        None, Roles(response, offsets, named.get("weights"), names, False), Encoder(names, {})
+        None, Roles(response, offsets, named.get("weights"), names, False, {}), Encoder(names, {})
     )
     return StreamedRows(Stream(table, recipe, table.counts), np.arange(len(names)))
 

@@ -102,7 +102,6 @@ def test_forms_give_the_clean_table(read, form):
         ("totals", "totals below the table, from line 52"),
         ("decimal commas", "decimal comma: 'sr'"),
         ("percent", "without the % sign: 'sr'"),
-        ("clean", "text: 'country'"),
     ],
 )
 def test_notes_say_what_was_done(read, form, note):

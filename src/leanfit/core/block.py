@@ -87,7 +87,8 @@ def checksums(x: Any) -> Floats:
 
     def part(rows: slice) -> Floats:
         with np.errstate(all="ignore"):
-            return ramp[rows] @ x[rows]
+            # Only `dot` lets go of the GIL here, but it would copy rows that are not contiguous.
+            return np.dot(ramp[rows], x[rows]) if x.flags.c_contiguous else ramp[rows] @ x[rows]
 
     if not isinstance(x, np.ndarray):
         return ramp @ x

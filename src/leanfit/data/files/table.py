@@ -178,7 +178,7 @@ def _case_twins(values: pa.ChunkedArray) -> list[str]:
 
 def _read_as(kind: Kind) -> str | None:
     if kind.holds != "numbers":
-        return "TRUE or FALSE" if kind.holds == "booleans" else "text"
+        return "TRUE or FALSE" if kind.holds == "booleans" else None
     if kind.unit:
         return f"numbers, without the {kind.unit} sign"
     return "numbers with a decimal comma" if kind.decimal == "," else None
@@ -194,7 +194,7 @@ def stored_column(name: str, column: pa.ChunkedArray) -> Column:
     if types.is_integer(stored):
         return Column(column)
     if types.is_boolean(stored) or types.is_dictionary(stored):
-        return Column(column, read_as="TRUE or FALSE" if types.is_boolean(stored) else "text")
+        return Column(column, read_as="TRUE or FALSE" if types.is_boolean(stored) else None)
     if types.is_temporal(stored):
         return Column(column, left_out="dates")
     fault = f"Column {name!r} holds values of type {stored}, which a model cannot use."
