@@ -92,7 +92,10 @@ def assert_same(streamed, held, rtol=1e-7):
 
 def dying_once(mark, function, *arguments):
     """Kill the worker process that first runs this, in the middle of its task."""
-    if not mark.exists():
-        mark.write_text(str(os.getpid()))
-        os.kill(os.getpid(), signal.SIGKILL)
-    return function(*arguments)
+    try:
+        # Only one of several workers that arrive together can create the file.
+        with mark.open("x") as file:
+            file.write(str(os.getpid()))
+    except FileExistsError:
+        return function(*arguments)
+    return os.kill(os.getpid(), signal.SIGKILL)

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 import dask
@@ -22,8 +23,8 @@ from leanfit.methods.subset import least_squares
 FORMULA = "y ~ a * kind + b + c + C(dose) + flag + same"
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextmanager
+def local_cluster():
     settings = {"n_workers": 2, "threads_per_worker": 1, "processes": True, "memory_limit": 0}
     # Even without a dashboard the scheduler opens a status port, by default a fixed one.
     unseen = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
@@ -31,6 +32,19 @@ def client():
         LocalCluster(host="127.0.0.1", scheduler_port=0, **settings, **unseen) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_cluster() as client:
+        yield client
+
+
+@pytest.fixture
+def expendable():
+    """A cluster for one test, so that no other depends on a killed worker's restart."""
+    with local_cluster() as client:
         yield client
 
 
@@ -54,8 +68,8 @@ class Losing(Executor):
 
 
 @pytest.fixture
-def losing(client, tmp_path):
-    executor = Losing(client, tmp_path / "killed")
+def losing(expendable, tmp_path):
+    executor = Losing(expendable, tmp_path / "killed")
     yield executor
     assert int(executor.mark.read_text()) > 0
 
@@ -126,10 +140,11 @@ def test_a_frame_that_differs_between_passes_is_refused():
         lf.fit("y ~ a", data)
 
 
-def test_a_pass_survives_a_killed_worker(on_cluster, tmp_path):
+def test_a_pass_survives_a_killed_worker(expendable, tmp_path):
     frame, mark = mixed_table(), tmp_path / "killed"
     data = partitioned(frame, [200, 400], partial(dying_once, mark, pd.DataFrame.copy))
-    assert_same(lf.stepwise(FORMULA, data, cv=3), lf.stepwise(FORMULA, frame, cv=3))
+    with dask.config.set(scheduler=expendable):
+        assert_same(lf.stepwise(FORMULA, data, cv=3), lf.stepwise(FORMULA, frame, cv=3))
     assert mark.exists()
 
 
