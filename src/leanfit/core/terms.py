@@ -48,6 +48,10 @@ class Terms:
     def named(self, members: Bools) -> tuple[str, ...]:
         return tuple([self.names[term] for term in np.flatnonzero(members).tolist()])
 
+    def owning(self, columns: Sequence[int]) -> list[str]:
+        """The names of the terms that hold these columns."""
+        return list(dict.fromkeys(self.names[term] for term in self.owner[list(columns)]))
+
     def marked(self, names: Sequence[str], keyword: str) -> Bools:
         """The terms that a user named in `keyword`. Spaces and an interaction's order are free."""
         members = np.zeros(len(self), dtype=bool)

@@ -9,5 +9,8 @@ PERFECT = 1e-20
 # Deviances that differ by less than this share are tied.
 TIED = 1e-11
 
+# A bound within this share of a deviance proves it, as the two come from different arithmetic.
+PROVEN = 1e-9
+
 # Up to this condition number, results from a scaled Gram matrix keep ten digits.
 SAFE_CONDITION = 1e6

@@ -39,14 +39,20 @@ def _size_limits(selection: "Selection") -> list[str]:
         return []
     if limit is not None and sizes[0] > limit:
         return [f"The kept terms alone exceed max_size, which is {limit}."]
-    unlimited = study.choose(replace(outcome, largest=None), selection.by, selection.rule)
-    if not selection.named_row and unlimited != selection.chosen:
+    if _limit_decided(selection):
         return [
             f"There are many columns for the rows, so no size above {outcome.largest} is chosen."
         ]
     if study.safe_size is not None and limit is not None and limit < problem.p:
         return [f"There are many columns for the rows, and sizes stop at {limit} (max_size)."]
     return []
+
+
+def _limit_decided(selection: "Selection") -> bool:
+    if selection.outcome.largest is None or selection.named_row:
+        return False
+    unlimited = replace(selection.outcome, largest=None)
+    return selection.study.choose(unlimited, selection.by, selection.rule) != selection.chosen
 
 
 def _dependencies(problem: Problem) -> list[str]:
@@ -78,9 +84,7 @@ def _separation(selection: "Selection") -> list[str]:
     for row, where in ((selection.chosen, "the chosen model"), (len(path) - 1, "larger models")):
         columns = problem.terms.columns(path.row_members(row, problem.terms))
         if separated := fit_model(problem, columns).separated:
-            terms = dict.fromkeys(
-                problem.terms.names[k] for k in problem.terms.owner[list(separated)]
-            )
+            terms = problem.terms.owning(separated)
             return [
                 f"Separation by {listing(terms)} in {where}: some rows are predicted perfectly. "
                 "The deviance is its limit, and those coefficients have no finite estimate or "

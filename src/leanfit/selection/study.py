@@ -14,7 +14,7 @@ from leanfit.core.lazy import lazy
 from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.task import Task
-from leanfit.core.tolerances import TIED
+from leanfit.core.tolerances import PROVEN, TIED
 from leanfit.data.dataset import Dataset
 from leanfit.fitting.scoring import Scorer
 from leanfit.methods.hierarchy import Hierarchy
@@ -26,9 +26,6 @@ from leanfit.selection.folds import draw_folds
 from leanfit.selection.keywords import DEFAULT_FOLDS, ChoiceKeywords
 from leanfit.selection.press import press
 from leanfit.selection.split import Split
-
-# A proof's bounds come from other arithmetic than the deviances that they are compared with.
-_PROOF_SLACK = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +158,7 @@ class Study:
         deviance = np.append(proof.bound[rivals], path.deviance[row])
         sizes = np.append(proof.sizes[rivals], path.size[row])
         ranks = scorer.ranks(by, deviance, sizes)
-        if ranks.min() >= ranks[-1] * (1 - _PROOF_SLACK):
+        if ranks.min() >= ranks[-1] * (1 - PROVEN):
             return 0.0
         values = scorer.values(by, deviance, sizes)
         return float(abs(values[-1] - values[ranks.argmin()]))

@@ -27,8 +27,9 @@ def path_table(scorer: Scorer, outcome: Outcome) -> pd.DataFrame:
     if path.df is not None:
         columns["df"] = path.df
     columns["deviance"] = path.deviance
+    shown = {*scorer.available(), outcome.steered_by}
     for name in CRITERIA:
-        if name in scorer.available() or name == outcome.steered_by:
+        if name in shown:
             columns[name] = scorer.values(name, path.deviance, path.size, path.df)
     if outcome.press is not None:
         columns["press"] = outcome.press

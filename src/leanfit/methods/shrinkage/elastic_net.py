@@ -134,7 +134,6 @@ def _with_fit(path: Path, fit: Fit, count: int) -> Path:
 def _with_separation(problem: Problem, path: Path, unpenalised: Fit) -> Path:
     if not unpenalised.separated:
         return path
-    terms = problem.terms
-    names = dict.fromkeys(terms.names[term] for term in terms.owner[list(unpenalised.separated)])
+    names = problem.terms.owning(unpenalised.separated)
     note = f"Separation by {listing(names)}: without a penalty there is no finite estimate."
     return replace(path, notes=(*path.notes, note))

@@ -11,6 +11,7 @@ from leanfit.core.path import Path, Proof
 from leanfit.core.problem import Problem
 from leanfit.core.progress import progress
 from leanfit.core.task import Task
+from leanfit.core.tolerances import PROVEN
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.fitting.models import path_of_fits
 from leanfit.methods.keywords import BestSubsetKeywords
@@ -27,9 +28,6 @@ _ALL_SIZES_WORK = {45: 0.5, 55: 0.008}
 
 # Only up to this size is a path extended past where the search left it.
 _QUICK_FIT = 100
-
-# A bound this near to a deviance proves it.
-_PROVEN = 1e-9
 
 
 def best_subset(problem: Problem, keywords: BestSubsetKeywords, task: Task) -> Path:
@@ -150,7 +148,7 @@ class _Search:
 
     def _proven(self) -> Bools:
         deviance = self.leaders.deviance
-        return (deviance <= self.leaders.perfect) | (self.bound >= deviance * (1 - _PROVEN))
+        return (deviance <= self.leaders.perfect) | (self.bound >= deviance * (1 - PROVEN))
 
     def _resume(self, earlier: Path) -> None:
         assert earlier.members is not None and earlier.proof is not None
