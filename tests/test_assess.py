@@ -40,6 +40,12 @@ def test_named_models_share_their_test_rows():
     assert_allclose(compared["test_mse"], compared["deviance"] / 111)
 
 
+def test_named_models_refuse_fold_labels_in_another_order():
+    labels = pd.Series(np.arange(50) % 5, savings().index).sort_values()
+    with pytest.raises(lf.LeanfitError, match="another order"):
+        lf.compare_models(["sr ~ pop15"], savings(), cv=labels)
+
+
 def test_named_models_need_one_response():
     with pytest.raises(lf.LeanfitError, match="different responses"):
         lf.compare_models({"A": "sr ~ pop15", "B": "log(sr) ~ pop15"}, savings())

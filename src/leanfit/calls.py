@@ -59,7 +59,9 @@ def running(keywords: RunKeywords) -> Iterator[None]:
 
 
 def suited(table: Table, cv: Any, meaning: DataKeywords) -> Table:
-    """Folds that name single rows need them in memory."""
+    """Folds that name single rows must match the table's, and need them in memory."""
+    if isinstance(cv, pd.Series):
+        check_alignment(cv, "cv", table)
     by_groups = isinstance(cv, str) and meaning.groups is not None
     return table if table.in_memory or by_groups or scheme_of(cv, 0) else table.loaded
 
@@ -72,10 +74,8 @@ def call(
     *own, data_keywords, file_keywords = sort_keywords(given, *groups, *INPUT_GROUPS)
     with running(own[0]):
         choice, request = own[0], read_request(formula, data, data_keywords, file_keywords)
-        if isinstance(choice.cv, pd.Series):
-            check_alignment(choice.cv, "cv", request.table)
+        table = suited(request.table, choice.cv, data_keywords)
         if not request.table.in_memory:
-            table = suited(request.table, choice.cv, data_keywords)
             resampled = function in _RESAMPLING and choice.executor is None
             request = replace(request, table=table.loaded if resampled else table)
         # Summarising by folds adds little to a pass over streamed rows, and may save another.
