@@ -107,11 +107,23 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
         pairs = [item.rpartition("=") for item in keywords["penalty_factor"]]
         names, values = [p[0] for p in pairs], [_number("--penalty-factor", p[2]) for p in pairs]
         keywords["penalty_factor"] = dict(zip(names, values, strict=True)) if any(names) else values
+    if keywords.get("signs") in (["+"], ["-"]):
+        keywords["signs"] = keywords["signs"][0]
+    elif "signs" in keywords:
+        keywords["signs"] = dict(_pairs("--signs", keywords["signs"], "age=+"))
     if "method" in keywords:
         keywords["method"] = keywords["method"].replace("-", "_")
     if "methods" in keywords:
         keywords["methods"] = [name.replace("-", "_") for name in keywords["methods"]]
     return keywords
+
+
+def _pairs(option: str, items: Sequence[str], example: str) -> list[tuple[str, str]]:
+    pairs = [item.rpartition("=")[::2] for item in items]
+    for item, (name, value) in zip(items, pairs, strict=True):
+        if not (name and value):
+            raise LeanfitError(f"{option} takes items such as {example}, not {item!r}.")
+    return [(name.strip(), value.strip()) for name, value in pairs]
 
 
 def _number(option: str, text: str) -> float:

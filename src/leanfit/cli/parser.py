@@ -22,6 +22,13 @@ _EXAMPLES = """examples:
 _METHOD_GROUPS = tuple(dict.fromkeys(method.keywords for method in METHODS.values()))
 # A comma that is not inside brackets or back quotes.
 _NAME = re.compile(r"(?:`[^`]*`|\((?:[^()]|\([^()]*\))*\)|[^,])+")
+# What the items of a list are, unless they are names.
+_ITEMS = {
+    "penalty": "VALUE",
+    "penalty_factor": "TERM=VALUE",
+    "signs": "TERM=SIGN",
+    "skip_rows": "ROW",
+}
 
 
 class Command(NamedTuple):
@@ -195,11 +202,8 @@ def _reading(name: str, about: About) -> dict[str, Any]:
     """How argparse is to read a keyword's value. The library checks it."""
     if about.kind is bool:
         return {"action": argparse.BooleanOptionalAction}
-    if about.kind is tuple or name in ("penalty", "penalty_factor"):
-        metavar = {"penalty": "VALUE", "penalty_factor": "TERM=VALUE", "skip_rows": "ROW"}.get(
-            name, "NAME"
-        )
-        return {"action": _Listed, "nargs": "+", "metavar": metavar}
+    if about.kind is tuple or name in _ITEMS:
+        return {"action": _Listed, "nargs": "+", "metavar": _ITEMS.get(name, "NAME")}
     if about.kind in (int, float):
         return {"type": about.kind, "metavar": "N" if about.kind is int else "X"}
     if name in ("weights", "offset", "groups"):

@@ -181,6 +181,9 @@ class PenaltyKeywords(MethodKeywords):
     penalty_factor: Any = keyword(
         None, object, "Multipliers of the penalty: one for each term, or some by the term's name."
     )
+    signs: Any = keyword(
+        None, object, "'+' or '-' by the term's name, or for all: a bound at zero on coefficients."
+    )
     grouped: bool | None = keyword(
         None, bool, "Penalise a term's columns as one group. On by default, except for ridge."
     )
