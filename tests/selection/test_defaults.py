@@ -85,6 +85,39 @@ def test_overdispersion_admits_no_noise_and_costs_no_signal(family, columns):
     assert np.mean(false_terms) <= 1
 
 
+def test_noise_terms_do_not_hide_a_dispersion_that_grows_with_the_mean():
+    for rng, x in draws(4, 400, 500):
+        y, _ = overdispersed(rng, 0.5 * x[:, :3].sum(axis=1), "poisson")
+        assert lf.stepwise(x, y, family="poisson").terms == ("x0", "x1", "x2")
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_the_scale_of_sampling_weights_changes_no_choice_among_counts(family, scale):
+    ((rng, x),) = draws(1, 500, 8)
+    y, weights = rng.poisson(np.exp(1 + 0.3 * x[:, 0])), scale * rng.uniform(0.8, 1.2, 500)
+    assert lf.stepwise(x, y, family=family, weights=weights).terms == ("x0",)
+
+
+def test_shares_without_their_trials_get_the_quasi_binomial_dispersion():
+    ((rng, x),) = draws(1, 100, 6)
+    y = rng.binomial(200, expit(0.3 * x[:, 0])) / 200
+    fit = lf.best_subset(x, y, family="binomial")
+    peer = sm.GLM(y, sm.add_constant(x), family=sm.families.Binomial()).fit(scale="X2")
+    assert fit.terms == ("x0",) and fit.dispersion == pytest.approx(peer.scale)
+    assert "underdispersed" in fit.notes[0]
+    assert lf.best_subset(x, y, family="binomial", dispersion=1).terms == ()
+
+
+def test_rates_with_their_exposures_and_rounded_shares_keep_the_textbook_dispersion():
+    for rng, x in draws(10, 200, 4):
+        years, trials = rng.uniform(0.01, 0.2, 200), rng.integers(20, 60, 200)
+        rates = rng.poisson(years * np.exp(x[:, 0])) / years
+        shares = np.round(rng.binomial(trials, expit(x[:, 0])) / trials, 3)
+        assert lf.fit(x, rates, family="poisson", weights=years).dispersion == 1
+        assert lf.fit(x, shares, family="binomial", weights=trials).dispersion == 1
+
+
 def test_counts_that_follow_their_family_keep_its_numbers():
     for rng, x in draws(20, 200, 8):
         y = rng.poisson(np.exp(x[:, 0] + rng.choice([-4, 0, 3])))

@@ -50,6 +50,10 @@ class Rows(ABC):
         return self.masked
 
     @property
+    def in_memory(self) -> bool:
+        return self.compact.held is not None
+
+    @property
     def has_cheap_block(self) -> bool:
         return not self.coded and self.held is not None
 

@@ -46,3 +46,6 @@ WEAK_PIVOT = 1e-9
 
 # A row's least working weight. With less, rounding in the gradient would steer a Newton step.
 LEAST_CURVATURE = 1e-16
+
+# A row whose leverage is within this of 1 fixes a coefficient alone, and PRESS is 0 / 0 there.
+LEVERAGE = 1e-7

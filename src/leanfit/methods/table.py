@@ -35,6 +35,7 @@ class Method:
     # Whether it searches among subsets of the terms.
     searches: bool = False
     takes_sparse: bool = False
+    takes_size: bool = True
     presets: Mapping[str, Any] = field(default_factory=dict)
 
     def run(self, problem: "Problem", keywords: MethodKeywords, task: "Task") -> "Solution":
@@ -45,6 +46,10 @@ class Method:
         if not keywords.adds_penalty:
             return self
         return replace(self, function="subset.penalised:penalised_subsets", unpenalised=False)
+
+    @property
+    def has_components(self) -> bool:
+        return self.keywords is ComponentKeywords
 
     @property
     def single(self) -> bool:
@@ -128,6 +133,7 @@ METHODS = {
             "single:full_model",
             MethodKeywords,
             unpenalised=True,
+            takes_size=False,
         ),
     )
 }
@@ -137,12 +143,15 @@ def _stepwise(direction: str) -> Method:
     return replace(METHODS["stepwise"], name=direction, presets={"direction": direction})
 
 
+# Beside other methods, a single model ignores the size that they are given.
+_BASELINE = replace(METHODS["fit"], takes_size=True)
+
 # The names that `method=` and `methods=` take.
 NAMED_METHODS = {
     method.name: method
     for method in (
-        replace(METHODS["fit"], name="null", title="Null model", function="single:null_model"),
-        replace(METHODS["fit"], name="full", title="Full model"),
+        replace(_BASELINE, name="null", title="Null model", function="single:null_model"),
+        replace(_BASELINE, name="full", title="Full model"),
         METHODS["best_subset"],
         *map(_stepwise, ("forward", "backward", "both")),
         *(METHODS[name] for name in ("ridge", "lasso", "elastic_net", "pcr", "pls")),

@@ -27,7 +27,8 @@ from leanfit.methods.table import Method
 from leanfit.model.baseline import baseline_of
 from leanfit.model.model import Model
 from leanfit.selection import tables
-from leanfit.selection.study import Outcome, Study
+from leanfit.selection.chooser import Outcome
+from leanfit.selection.study import Study
 
 
 class Procedure(NamedTuple):

@@ -21,6 +21,8 @@ from leanfit.core.problem import Problem
 from leanfit.methods.keywords import SubsetKeywords
 
 MOST_FALSE_TERMS = 2
+# A path goes on to this size however little the default trusts it, as that costs little.
+_ALWAYS_SHOWN = 25
 
 
 class Default(NamedTuple):
@@ -28,17 +30,20 @@ class Default(NamedTuple):
     # Why, in a sentence, where it is not the plain choice.
     reason: str = ""
     # Coefficients past this many need twice the evidence.
-    size: int | None = None
+    trusted_size: int | None = None
+    # Where the path may stop, since no larger model could win.
+    last_size: int | None = None
 
 
-def default_choice(problem: Problem, grouped: bool, uneven: bool) -> Default:
-    """`grouped`: rows come in groups, and CV may choose. `uneven`: see `Dispersion`."""
-    if grouped:
-        reason = (
-            "Cross-validation over whole groups chooses, since BIC would take the rows of a group "
-            "for independent evidence. by='bic' gives plain BIC."
-        )
-        return Default("cv", reason)
+BY_GROUPS = Default(
+    "cv",
+    "Cross-validation over whole groups chooses, since BIC would take the rows of a group for "
+    "independent evidence. by='bic' gives plain BIC.",
+)
+
+
+def default_criterion(problem: Problem, uneven: bool) -> Default:
+    """`uneven`: see `Dispersion`."""
     quasi = "" if problem.family.dispersion in (None, 1) else "q"
     m = sample_size(problem)
     by = f"{quasi}bic" if expected_false_terms(problem, m) <= MOST_FALSE_TERMS else f"{quasi}ebic"
@@ -47,9 +52,8 @@ def default_choice(problem: Problem, grouped: bool, uneven: bool) -> Default:
             "The overdispersion grows with the mean, so each coefficient needs twice the evidence. "
             f"by={by!r} chooses without that."
         )
-        return Default(
-            by, reason + " Try family='negative_binomial'." * (not problem.family.classifies), 0
-        )
+        advice = "" if problem.family.classifies else " Try family='negative_binomial'."
+        return Default(by, reason + advice, trusted_size=0)
     if by in ("bic", "qbic"):
         return Default(by)
     size = _size_limit(problem, min(m, problem.n), log(max(problem.n, problem.p)))
@@ -63,7 +67,7 @@ def default_choice(problem: Problem, grouped: bool, uneven: bool) -> Default:
         f"EBIC chooses, since with {counted(problem.p, 'column')} for {sample} BIC would admit "
         f"noise terms. by='{quasi}bic' gives {'QBIC' if quasi else 'plain BIC'}."
     )
-    return Default(by, reason, size)
+    return Default(by, reason, size, None if size is None else max(2 * size, _ALWAYS_SHOWN))
 
 
 def named_size_limit(problem: Problem) -> int | None:

@@ -31,7 +31,7 @@ def residuals_of(choice: Choice) -> Residuals:
 
 def diagnostics_table(choice: Choice) -> pd.DataFrame:
     """A shrunken model gets the leverages of the ordinary fit of its terms, if there is one."""
-    if choice.study.problem.rows.compact.held is None:
+    if not choice.study.problem.rows.in_memory:
         raise needs_memory("Tracing diagnostics to their rows")
     if choice.study.problem.family.joint:
         return _joint_table(choice).set_axis(choice.study.dataset.row_labels)

@@ -1,7 +1,8 @@
 """The dispersion: how much more the response varies than its family says it should.
 
 It is Pearson's estimate from the full model, as in quasi-likelihood (Wedderburn 1974). Counts and
-proportions keep a dispersion of 1 unless a score test (Dean 1992) clearly rejects it.
+proportions keep a dispersion of 1 unless a score test (Dean 1992) clearly rejects it, or
+unless they cannot be counts and clearly vary less.
 """
 
 from dataclasses import replace
@@ -15,8 +16,9 @@ from scipy import special
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block, is_whole
 from leanfit.core.families import NegativeBinomial
+from leanfit.core.lazy import lazy
 from leanfit.core.likelihood import Likelihood
-from leanfit.core.path import linear_predictors
+from leanfit.core.path import Path, linear_predictors
 from leanfit.core.problem import Problem
 from leanfit.core.task import Task
 from leanfit.core.tolerances import TINY
@@ -57,65 +59,106 @@ def estimate_dispersion(problem: Problem) -> Dispersion:
     family, response = problem.family, problem.rows.response
     if family.dispersion is None or family.joint:
         return Dispersion()
-    between, whole = np.sum(list(response.map(partial(_kinds_of_row, family))), axis=0)
-    if not between and family.classifies:
+    inside, whole, countable = np.sum(list(response.map(partial(_kinds_of_row, family))), axis=0)
+    if not inside and family.classifies:
         return Dispersion()  # the mean of a 0/1 response fixes its variance
     if isinstance(family, NegativeBinomial) and all(response.map(_has_whole_weights)):
         return Dispersion()  # theta holds the excess, unless weights that are no counts multiply it
     # Whole weights on whole counts say how often each row occurred.
     repeated = whole == problem.n and not (family.classifies or family.has_scale)
-    size, (rows, pearson, *moments) = _fitted_sums(problem, reference_columns(problem), repeated)
-    spare = rows - size - problem.intercept
+    models = ReferenceModels(problem)
+    sums = _Residuals.of(problem, models.columns, repeated)
     if family.has_scale:
-        return Dispersion(max(float(pearson / max(spare, 1)), _LEAST_SCALE * family.deviance_unit))
-    if spare <= 0 or pearson <= spare or _p_value(spare / rows, *moments) > _EVIDENT:
+        return Dispersion(max(sums.dispersion, _LEAST_SCALE * family.deviance_unit))
+    if sums.spare <= 0:
         return Dispersion()
-    dispersion = float(pearson / spare)
-    if size == problem.p > _SPARSE_SHARE * problem.n:
-        rows, pearson, *moments = _fitted_sums(problem, _preliminary_columns(problem), repeated)[1]
-    return Dispersion(dispersion, bool(moments[0] / moments[1] > _UNEVEN * pearson / rows))
+    if not sums.overdispersed:
+        # Counts have a scale of their own. Shares without their trials, and weights of 1/n, do not.
+        return Dispersion(sums.dispersion if countable < problem.n and sums.underdispersed else 1.0)
+    if problem.p <= _SPARSE_SHARE * problem.n and len(models.columns) == problem.p:
+        return Dispersion(sums.dispersion, sums.uneven)
+    # Noise terms would fit the largest means, and so hide how much those vary.
+    wary = _Residuals.of(problem, models.preliminary(charges=2), repeated)
+    return Dispersion((wary if wary.uneven and not models.full else sums).dispersion, wary.uneven)
 
 
-def _fitted_sums(problem: Problem, columns: Ints, repeated: bool) -> tuple[int, Floats]:
-    """The model's size, and its `_residual_sums`."""
-    fit = fit_model(problem, columns)
-    sums = partial(_residual_sums, problem.family, fit, repeated)
-    parts = problem.rows.with_columns(fit.columns).compact.map(sums)
-    return len(fit.columns), np.sum(list(parts), axis=0)
+class ReferenceModels:
+    """Models that hold the signal, whose residuals show how the response varies."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        # The full model serves if it leaves half of the rows.
+        self.full = problem.p <= problem.n / 2 and absorbed(problem).p <= _MOST_COLUMNS
+
+    @lazy
+    def columns(self) -> Ints:
+        return np.arange(self.problem.p) if self.full else self.preliminary()
+
+    def preliminary(self, charges: int = 1) -> Ints:
+        """By a multiple of EBIC's charge, with the dispersion profiled out as for least squares."""
+        problem, path, scorer = self.problem, self._path, Scorer(self.problem)
+        charge = scorer.ranking_lines("ebic", path.size)[1] / problem.family.deviance_unit
+        loss = problem.n * np.log(np.maximum(path.deviance, scorer.perfect))
+        return path.columns[path.coef[np.argmin(loss + charges * charge)] != 0]
+
+    @lazy
+    def _path(self) -> Path:
+        problem = self.problem
+        most = min(int(problem.n / log(max(problem.n, problem.p))), _LARGEST_PRELIMINARY)
+        method = METHODS["lasso" if problem.rows.sparse else "stepwise"]
+        keywords = method.keywords()
+        if problem.wide and problem.rows.in_memory and not problem.rows.sparse:
+            # Among large counts, a few rows lead greedy steps astray.
+            method, keywords = METHODS["best_subset"], BestSubsetKeywords(prove="none")
+        return method.run(problem, keywords.limited_to(most), Task()).path
 
 
-def reference_columns(problem: Problem) -> Ints:
-    """All of them, if that leaves half of the rows to estimate the dispersion by."""
-    if problem.p <= problem.n / 2 and absorbed(problem).p <= _MOST_COLUMNS:
-        return np.arange(problem.p)
-    return _preliminary_columns(problem)
+class _Residuals(NamedTuple):
+    """Sums over a fit's rows."""
+
+    spare: float  # degrees of freedom
+    rows: float
+    pearson: float
+    # The squared scores, with their mean and variance if the family is right.
+    squares: float
+    mean: float
+    variance: float
+
+    @classmethod
+    def of(cls, problem: Problem, columns: Ints, repeated: bool) -> "_Residuals":
+        fit = fit_model(problem, columns)
+        by_block = partial(_residual_sums, problem.family, fit, repeated)
+        sums = np.sum(list(problem.rows.with_columns(fit.columns).compact.map(by_block)), axis=0)
+        return cls(float(sums[0]) - len(fit.columns) - problem.intercept, *sums.tolist())
+
+    @property
+    def dispersion(self) -> float:
+        return self.pearson / max(self.spare, 1)
+
+    @property
+    def overdispersed(self) -> bool:
+        """The squared scores are taken as a scaled chi-square, of which the fit leaves a share."""
+        scale = self.variance / (2 * self.mean)
+        p_value = special.chdtrc(self.spare / self.rows * self.mean / scale, self.squares / scale)
+        return bool(self.pearson > self.spare and p_value <= _EVIDENT)
+
+    @property
+    def underdispersed(self) -> bool:
+        return bool(
+            self.dispersion > _LEAST_SCALE and special.chdtr(self.spare, self.pearson) <= _EVIDENT
+        )
+
+    @property
+    def uneven(self) -> bool:
+        return self.squares / self.mean > _UNEVEN * self.pearson / self.rows
 
 
-def _preliminary_columns(problem: Problem) -> Ints:
-    most = min(int(problem.n / log(max(problem.n, problem.p))), _LARGEST_PRELIMINARY)
-    method = METHODS["lasso" if problem.rows.sparse else "stepwise"]
-    keywords = method.keywords()
-    if problem.wide and problem.rows.held is not None and not problem.rows.sparse:
-        # Among large counts, a few rows lead greedy steps astray.
-        method, keywords = METHODS["best_subset"], BestSubsetKeywords(prove="none")
-    path = method.run(problem, keywords.limited_to(most), Task()).path
-    # EBIC with the dispersion profiled out, as for least squares.
-    scorer = Scorer(problem)
-    charge = scorer.ranking_lines("ebic", path.size)[1] / problem.family.deviance_unit
-    row = np.argmin(problem.n * np.log(np.maximum(path.deviance, scorer.perfect)) + charge)
-    return path.columns[path.coef[row] != 0]
-
-
-def _p_value(share: float, squares: float, mean: float, variance: float) -> float:
-    """Of the sum of squared scores, as a scaled chi-square. The fit leaves this `share` of it."""
-    scale = variance / (2 * mean)
-    return float(special.chdtrc(share * mean / scale, squares / scale))
-
-
-def _kinds_of_row(family: Likelihood, block: Block) -> tuple[int, int]:
-    """How many lie inside the response's range, and how many have a whole response and weight."""
-    whole = (block.y % 1 == 0) & (block.weights_or_ones % 1 == 0)
-    return int(np.count_nonzero(~family.on_edge(block.y))), int(np.count_nonzero(whole))
+def _kinds_of_row(family: Likelihood, block: Block) -> list[int]:
+    """How many lie inside the range, have a whole response and weight, and a whole product."""
+    weights = block.weights_or_ones
+    whole, total = (block.y % 1 == 0) & (weights % 1 == 0), block.y * weights
+    kinds = ~family.on_edge(block.y), whole, np.isclose(total, total.round(), atol=0)
+    return [int(np.count_nonzero(kind)) for kind in kinds]
 
 
 def _has_whole_weights(block: Block) -> bool:

@@ -23,8 +23,9 @@ def alerts_on(selection: Choice) -> tuple[str, ...]:
     alerts = list(study.dataset.alerts)
     estimated = study.choice.dispersion is None and not study.problem.family.has_scale
     if estimated and study.dispersion != 1:
+        kind = "overdispersed" if study.dispersion > 1 else "no count, and is underdispersed"
         alerts.append(
-            f"The response is overdispersed: its variance is {study.dispersion:.3g} times the "
+            f"The response is {kind}: its variance is {study.dispersion:.3g} times the "
             f"family's. {_allowance(selection)}"
         )
     if separated := _separation(selection, selection.chosen):
@@ -59,7 +60,8 @@ def notes_on(selection: Choice) -> tuple[str, ...]:
 def _allowance(selection: Choice) -> str:
     by, method = selection.by, selection.outcome.method
     if (quasi := _QUASI.get(by)) and not method.single:
-        return f"by={by!r} ignores that, and so admits noise; by={quasi!r} does not."
+        harm = "admits noise" if selection.study.dispersion > 1 else "loses terms"
+        return f"by={by!r} ignores that, and so {harm}; by={quasi!r} does not."
     if not method.unpenalised:
         return "The choice allows for that."
     return "Tests, intervals and QBIC allow for that, unless dispersion=1."
@@ -82,7 +84,8 @@ def _size_limits(selection: Choice) -> list[str]:
     sizes, limit = outcome.path.size, outcome.keywords.size_limit
     if outcome.method.unpenalised and sizes[selection.chosen] + problem.intercept >= problem.n:
         return ["The model has as many coefficients as rows, so it fits any response exactly."]
-    if outcome.keywords.trusted_size and not selection.named_row:
+    # Where no size is trusted, an alert has said so.
+    if outcome.keywords.trusted_size not in (None, 0) and not selection.named_row:
         plain = selection.study.scorer.ranks(selection.by, outcome.path.deviance, sizes)
         if first_best(plain) != selection.chosen:
             return [

@@ -62,7 +62,7 @@ class Performance(Assessment):
     def predictions(self) -> Any:
         """For each row used, its prediction while held out: the mean if often, NaN if never."""
         dataset, family = self.selection.study.dataset, self.selection.study.problem.family
-        if dataset.problem.rows.compact.held is None:
+        if not dataset.problem.rows.in_memory:
             raise needs_memory("Tracing predictions to their rows")
         rows = np.concatenate([fold.test for fold in self.held_out.folds])
         each = pd.DataFrame(family.mean(Predicted.joined(self.held_out.parts).eta))

@@ -13,15 +13,13 @@ from leanfit.core.folds import Fold
 from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import checkpoint
+from leanfit.core.tolerances import LEVERAGE
 from leanfit.design.dataset import Dataset
 from leanfit.fitting.absorption import absorbed, missing_variances
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.methods.single import fit_listed
 from leanfit.selection.cross_validation import fit_and_measure
 from leanfit.selection.split import Split
-
-# A row with a leverage this near 1 fixes a coefficient alone, and the closed form is 0 / 0.
-_ALONE = 1e-7
 
 
 class _Nested(NamedTuple):
@@ -88,6 +86,6 @@ def _piece(nested: _Nested, block: Block) -> tuple[Floats, Ints, int]:
         scores[:, 1:] = solve_triangular(factor[:-1, :-1], centred, "T", check_finite=False).T
     fitted = np.cumsum(scores * np.append(0, factor[:-1, -1]), axis=1)[:, sizes]
     slack = 1 - weights * (base + np.cumsum(scores**2, axis=1)[:, sizes])
-    lone = slack < _ALONE
+    lone = slack < LEVERAGE
     left_out = ((block.target - center[-1])[:, None] - fitted) / np.where(lone, np.inf, slack)
     return (weights * left_out**2).sum(axis=0), np.argwhere(lone), len(block)

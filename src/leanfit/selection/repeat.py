@@ -34,7 +34,7 @@ def repeat(
             return result
 
         # With streamed rows, the executor has the passes over them to do.
-        if executor is not None and problem.rows.compact.held is not None:
+        if executor is not None and problem.rows.in_memory:
             batches = [items[k::_MOST_BATCHES] for k in range(min(_MOST_BATCHES, len(items)))]
             done = executor.map(partial(_run_batch, job), batches)
             noted = [[note(result) for result in batch] for batch in done]

@@ -18,7 +18,7 @@ from leanfit.design.dataset import Dataset
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.irls import response_facts
 from leanfit.fitting.models import fit_model
-from leanfit.selection.dispersion import reference_columns
+from leanfit.selection.dispersion import ReferenceModels
 from leanfit.selection.keywords import ScoreKeywords
 
 # The range searched for theta. Above it, over the mean count, no sample could tell it from Poisson.
@@ -52,7 +52,7 @@ def estimate_theta(problem: Problem) -> float:
     """By maximum likelihood in the full model, in turn with its coefficients (Lawless 1987)."""
     family = FAMILIES["negative_binomial"]
     assert isinstance(family, NegativeBinomial)
-    columns, fit = reference_columns(replace(problem, family=family)), None
+    columns, fit = ReferenceModels(replace(problem, family=family)).columns, None
     most = _MOST_THETA * max(response_facts(problem).mean, 1.0)
     for _ in range(_MOST_ROUNDS):
         fit = fit_model(replace(problem, family=family), columns, fit)

@@ -14,7 +14,7 @@ from leanfit.core.path import Path
 from leanfit.core.runtime import slices
 from leanfit.core.terms import Terms
 from leanfit.fitting.scoring import Scorer
-from leanfit.selection.study import Outcome
+from leanfit.selection.chooser import Outcome
 
 
 def path_table(scorer: Scorer, outcome: Outcome) -> pd.DataFrame:

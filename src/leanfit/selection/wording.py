@@ -34,7 +34,7 @@ def wording_of(choice: Choice) -> Wording:
         coefficient_title="Coefficients"
         + _errors(choice)
         + _FLATTERED * (method.searches and method.unpenalised),
-        components=_has_components(choice),
+        components=choice.outcome.method.has_components,
     )
 
 
@@ -74,16 +74,16 @@ def plot_obstacles(choice: Choice) -> dict[str, str]:
     outcome, problem, obstacles = choice.outcome, choice.study.problem, {}
     if outcome.validation is None:
         obstacles["cv"] = "needs cross-validation, so pass cv=10 or use .choose('cv')"
-    if not _has_components(choice):
+    if not choice.outcome.method.has_components:
         obstacles["variance"] = "is for pcr and pls"
-    if _has_components(choice) or outcome.method.name == "ridge":
+    if choice.outcome.method.has_components or outcome.method.name == "ridge":
         obstacles["terms"] = f"is for methods that drop terms, and {outcome.method.name} keeps all"
     elif not problem.p:
         obstacles["terms"] = "needs candidate terms"
     if outcome.method.single:
         for kind in ("criteria", "cv", "terms", "coefficients", "variance"):
             obstacles[kind] = "needs a path of several models, and there is only one"
-    if problem.rows.compact.held is None:
+    if not problem.rows.in_memory:
         obstacles |= dict.fromkeys(ROW_PLOTS, "needs the rows, which are not in memory")
     if problem.family.joint:
         kinds = ["qq"] if problem.family.partial else ["qq", "residuals"]
@@ -95,10 +95,6 @@ def plot_obstacles(choice: Choice) -> dict[str, str]:
     if getattr(getattr(outcome.solution, "components", None), "vip", None) is None:
         obstacles["vip"] = "is for pls"
     return obstacles
-
-
-def _has_components(choice: Choice) -> bool:
-    return "x_variance" in choice.outcome.solution.details
 
 
 def _chooser(choice: Choice) -> str:
@@ -118,7 +114,7 @@ def _chooser(choice: Choice) -> str:
 
 def _the_model(choice: Choice) -> str:
     details, terms = choice.outcome.solution.details, sum_of_terms(choice.terms)
-    if _has_components(choice):
+    if choice.outcome.method.has_components:
         return counted(int(choice.outcome.path.size[choice.chosen]), "component")
     if "penalty" in details:
         return f"penalty {details['penalty'][choice.chosen]:.4g}, with {terms}"
