@@ -19,11 +19,10 @@ from leanfit.fitting.batch import BatchFitter
 from leanfit.fitting.irls import fit_glm
 from leanfit.methods.keywords import BestSubsetKeywords
 from leanfit.methods.subset.engine import Budget
-from leanfit.methods.subset.glm.engine import GlmEngine
+from leanfit.methods.subset.glm.engine import GlmEngine, batched_tree
 from leanfit.methods.subset.glm.fitted import open_fitted
 from leanfit.methods.subset.glm.relaxed import open_relaxed
 from leanfit.methods.subset.glm.small_sizes import SmallSizes
-from leanfit.methods.subset.glm.tree import GlmTree
 from leanfit.methods.subset.incumbents import Goal, Incumbents
 from leanfit.methods.subset.search import best_subset
 from oracles.enumeration import all_subsets
@@ -37,7 +36,7 @@ from oracles.glm_cases import (
 from support.tables import table
 
 SEEDS = st.integers(0, 10**6)
-RELAXED = partial(GlmTree, relaxed=True)
+RELAXED = partial(batched_tree, relaxed=True)
 
 
 def own_deviance(problem, columns):
@@ -99,11 +98,11 @@ def test_equals_enumeration_by_statsmodels(seed, family, n, extras):
 def test_bounds_never_lose_a_model(problem):
     sizes, deviances = enumerated(problem, own_deviance)
     expected = best_by_size(sizes, deviances, problem.p + 1)
-    for prover in (GlmTree, RELAXED, SmallSizes):
+    for prover in (batched_tree, RELAXED, SmallSizes):
         incumbents, lower = unseeded(problem, prover, sizes=True)
         assert np.isinf(lower).all()
         assert_best_of_each_size(incumbents.deviance, expected)
-    incumbents, _ = unseeded(problem, GlmTree, sizes=False, top=4)
+    incumbents, _ = unseeded(problem, batched_tree, sizes=False, top=4)
     found = [model.fit.deviance + 2 * model.size for model in incumbents.best]
     assert_allclose(found, np.sort(deviances + 2 * sizes)[:4], atol=1e-5)
 
@@ -130,7 +129,7 @@ def structured_problem(seed):
 def test_factors_hierarchy_keep_and_max_size(seed, max_size):
     problem = structured_problem(seed)
     expected = best_by_size(*enumerated(problem, own_deviance), max_size + 1)
-    for prover in (GlmTree, RELAXED, SmallSizes):
+    for prover in (batched_tree, RELAXED, SmallSizes):
         incumbents, _ = unseeded(problem, prover, sizes=True, max_size=max_size)
         assert_best_of_each_size(incumbents.deviance, expected)
 
@@ -144,9 +143,9 @@ def test_joint_bounds_and_stopped_searches_on_many_rows(family, seed):
     deviances = np.array([fit.deviance for fit in fits])
     expected = best_by_size(np.array(list(map(len, models))), deviances, 11)
     for work in (1e-4, 1e-3, 3e-3):
-        incumbents, lower = unseeded(problem, GlmTree, sizes=True, work=work)
+        incumbents, lower = unseeded(problem, batched_tree, sizes=True, work=work)
         assert (np.minimum(lower, incumbents.deviance) <= expected + 1e-8).all()
-    assert_allclose(unseeded(problem, GlmTree, sizes=True)[0].deviance, expected)
+    assert_allclose(unseeded(problem, batched_tree, sizes=True)[0].deviance, expected)
 
 
 def with_family(problem, name, seed):
@@ -177,7 +176,7 @@ def test_each_node_bounds_all_of_its_models(name, seed, n, flaw):
     fits = fitter.fits([terms.columns(row) for row in members], [None] * len(members))
     deviances = np.array([fit.deviance for fit in fits])
     for relaxed, opener in ((False, open_fitted), (True, open_relaxed)):
-        search = GlmTree(incumbents, fitter, Goal(True, incumbents.sizes >= 0), relaxed)
+        search = batched_tree(incumbents, fitter, Goal(True, incumbents.sizes >= 0), relaxed)
         tree, nodes = search._limits(), search.stack[0]
         tree.upper[:], charges = np.finfo(float).max, members @ search.charges
         for _ in range(3):
@@ -191,11 +190,13 @@ def test_each_node_bounds_all_of_its_models(name, seed, n, flaw):
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 def test_the_relaxation_finds_the_same_best_models(family, flaw):
     problem = awkward_problem(FLAWS.index(flaw), 300, family, 1.0, -1, False, flaw, p=16)
-    plain, relaxed = (unseeded(problem, by, sizes=False, top=5)[0] for by in (GlmTree, RELAXED))
+    plain, relaxed = (
+        unseeded(problem, by, sizes=False, top=5)[0] for by in (batched_tree, RELAXED)
+    )
     assert_allclose([model.rank for model in relaxed.best], [model.rank for model in plain.best])
 
 
-@pytest.mark.parametrize("prover", [GlmTree, RELAXED])
+@pytest.mark.parametrize("prover", [batched_tree, RELAXED])
 def test_bounds_rise_and_the_estimate_is_near_the_work_that_is_left(prover):
     problem = random_problem(2, 400, 30, signal=1.5)
     with using_threads(1):
@@ -227,7 +228,7 @@ def test_dependent_factors_do_not_weaken_the_bounds():
 def test_the_walk_reaches_the_winner_from_the_smallest_model(seed, thread_seconds, monkeypatch):
     monkeypatch.setattr("leanfit.methods.subset.glm.tabu.THREAD_SECONDS", thread_seconds)
     problem = structured_problem(seed) if seed else random_problem(seed, 200, 20, signal=2)
-    exact = unseeded(problem, GlmTree, sizes=False)[0]
+    exact = unseeded(problem, batched_tree, sizes=False)[0]
     incumbents = Incumbents(problem, BestSubsetKeywords(), Task(by="aic"))
     GlmEngine(incumbents, Task(by="aic")).improve(Budget(0.1, np.inf))
     assert incumbents.best[0].rank == pytest.approx(exact.best[0].rank)
@@ -286,7 +287,7 @@ def test_another_link_with_factors_hierarchy_and_empty_cells(seed):
     rows = type(problem.rows)(replace(problem.rows.block, y=y))
     problem = replace(problem, rows=rows, family=Binomial(ComplementaryLogLog()))
     expected = best_by_size(*enumerated(problem, own_deviance), 14)
-    for prover in (GlmTree, SmallSizes):
+    for prover in (batched_tree, SmallSizes):
         assert_best_of_each_size(unseeded(problem, prover, sizes=True)[0].deviance, expected)
 
 

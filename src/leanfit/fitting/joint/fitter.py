@@ -32,7 +32,7 @@ _REMEMBERED = 8
 
 
 class JointFitter:
-    """Holds a standardised copy of the design. Not for several threads."""
+    """Holds a standardised copy of the design. Threads may share it."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.sample = problem, sample_of(problem)
@@ -56,13 +56,14 @@ class JointFitter:
         fits: list[Fit | None] = []
         for k, (columns, start) in enumerate(zip(models, starts, strict=True)):
             cutoff = np.inf if cutoffs is None else cutoffs[k]
-            point = self.settled(columns, self.position(start, columns), self.tolerance, cutoff)
+            point = self.settled(columns, self.position(start), self.tolerance, cutoff)
             fits.append(None if point.lower > cutoff else self.fit_of(columns, point))
         return fits
 
     def settled(self, columns: Ints, start: Floats, tolerance: float, cutoff: float) -> Expansion:
+        """`start` is a position for all the columns."""
         sample, z = self.sample, self.z[columns]
-        point = expanded(sample, z, start, self.null_deviance)
+        point = expanded(sample, z, start[self.parameters(columns)], self.null_deviance)
         if point is None or not point.sound:
             point = expanded(sample, z, null_position(sample, len(z)), np.inf)
         assert point is not None
@@ -77,25 +78,28 @@ class JointFitter:
         if point.decrement > self.tolerance or not (point.sound or (begun and point.diverges)):
             return JointModel(self.problem, columns).fit()
         self._latest[columns.tobytes()] = point
-        if len(self._latest) > _REMEMBERED:
-            del self._latest[next(iter(self._latest))]
+        for old in list(self._latest)[:-_REMEMBERED]:
+            self._latest.pop(old, None)
         return fit_at(self.sample, point, columns, self.center[columns], self.scale[columns])
 
-    def position(self, fit: Fit | None, columns: Ints) -> Floats:
-        """A start for these columns, from the fit of a similar model."""
+    def parameters(self, columns: Ints) -> Ints:
+        """Where a model of these columns lies in a position for all of them."""
+        return np.append(np.arange(len(self.sample.null_intercepts)), self.sample.places(columns))
+
+    def position(self, fit: Fit | None) -> Floats:
+        """A fit's position for all the columns; without a fit, a cold start."""
         if fit is None or fit.diverges:
-            return null_position(self.sample, len(columns))
+            return null_position(self.sample, self.problem.p)
         level = fit.intercept + self.center[fit.columns] @ fit.coef
         intercepts, own = self.sample.as_position(level, fit.coef)
         slopes = np.zeros((self.problem.p, self.sample.predictors))
         slopes[fit.columns] = own / self.scale[fit.columns, None]
-        return np.append(intercepts, slopes[columns])
+        return np.append(intercepts, slopes)
 
     def neighbours(self, fit: Fit) -> "JointNeighbours":
         point = self._latest.get(fit.columns.tobytes())
         if point is None:
-            start = self.position(fit, fit.columns)
-            point = self.settled(fit.columns, start, 1e3 * self.tolerance, np.inf)
+            point = self.settled(fit.columns, self.position(fit), 1e3 * self.tolerance, np.inf)
         return JointNeighbours(self, fit.columns, point, fit.deviance * (1 - DEVIANCE_ERROR))
 
     def seconds(self, width: Any) -> Any:
@@ -106,6 +110,13 @@ class JointFitter:
     def raised(self, deviance: Floats) -> Floats:
         """These deviances plus what rounding could hide."""
         return deviance * (1 + DEVIANCE_ERROR) + 1e3 * self.tolerance
+
+    def lowered(self, deviance: Floats) -> Floats:
+        return np.maximum(deviance * (1 - DEVIANCE_ERROR) - 1e3 * self.tolerance, 0.0)
+
+    def capacity(self, width: int) -> int:
+        """How many models make a thread's share."""
+        return 4
 
 
 class JointNeighbours:
@@ -148,12 +159,14 @@ class JointNeighbours:
         return Forecast(np.fmax(lower, self.lower), self.minimum + change)
 
     def start_without(self, dropped: Ints) -> Floats:
-        """The forecast position of the model without these columns."""
-        if self.inverse is None or self.point.reach > 1:
-            return null_position(self.sample, len(self.columns) - len(dropped))
-        move = np.nan_to_num(self._removals(dropped[None])[1][0])
-        places = self.sample.places(np.searchsorted(self.columns, dropped))
-        return np.delete(self.point.position + self.point.step + move, places)
+        """The forecast position, for all columns, of the model without these."""
+        start = self.fitter.position(None)
+        if self.inverse is not None and self.point.reach <= 1:
+            move = np.nan_to_num(self._removals(dropped[None])[1][0])
+            start[self.fitter.parameters(self.columns)] = (
+                self.point.position + self.point.step + move
+            )
+        return start
 
     def _removals(self, columns: Ints) -> tuple[Floats, Floats]:
         """Each group's Wald statistic, and the move that sets its slopes to 0. NaN if unsound."""

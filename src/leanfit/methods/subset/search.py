@@ -20,7 +20,6 @@ from leanfit.methods.keywords import BestSubsetKeywords
 from leanfit.methods.subset.effort import AFFORDABLE, Pursuit, estimated_seconds
 from leanfit.methods.subset.engine import Budget, Engine, now
 from leanfit.methods.subset.incumbents import Goal, Incumbent, Incumbents
-from leanfit.methods.subset.nested_bound import NestedBoundEngine, needs_nested_bound
 from leanfit.methods.subset.perspective.scope import suits_perspective
 from leanfit.methods.subset.solution import Proof, SubsetSolution
 
@@ -55,7 +54,7 @@ def best_subset(
         search = _SubsetSearch(incumbents, task, report, deadline)
         with abandoned_when(search.is_overdue):
             few = np.count_nonzero(incumbents.space.optional) <= _FEW_TERMS
-            if few and not needs_nested_bound(incumbents.problem):
+            if few and not _is_absorbed_glm(incumbents.problem):
                 search.fit_every_model()
             else:
                 search.run(_engine(incumbents, keywords, task), keywords, earlier, cheap_sizes)
@@ -78,6 +77,10 @@ def _needs_every_size(task: Task) -> bool:
     return task.by in ("cv", "press") and task.size is None
 
 
+def _is_absorbed_glm(problem: Problem) -> bool:
+    return problem.stand_in is not None and not problem.family.quadratic
+
+
 def _engine(incumbents: Incumbents, keywords: BestSubsetKeywords, task: Task) -> Engine:
     if suits_perspective(incumbents):
         from leanfit.methods.subset.perspective.engine import PerspectiveEngine
@@ -88,11 +91,13 @@ def _engine(incumbents: Incumbents, keywords: BestSubsetKeywords, task: Task) ->
 
         return LeastSquaresEngine(incumbents, task)
     if incumbents.problem.family.joint:
-        from leanfit.methods.subset.joint import JointEngine
+        from leanfit.methods.subset.glm.joint import JointEngine
 
         return JointEngine(incumbents, task)
-    if needs_nested_bound(incumbents.problem):
-        return NestedBoundEngine(incumbents)
+    if _is_absorbed_glm(incumbents.problem):
+        from leanfit.methods.subset.glm.absorbed import AbsorbedEngine
+
+        return AbsorbedEngine(incumbents)
     from leanfit.methods.subset.glm.engine import GlmEngine
 
     return GlmEngine(incumbents, task)

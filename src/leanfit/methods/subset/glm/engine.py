@@ -14,6 +14,10 @@ from leanfit.core.task import Task
 from leanfit.fitting.batch import BatchFitter
 from leanfit.fitting.irls import fit_glm
 from leanfit.methods.subset.engine import Attempt, Budget
+from leanfit.methods.subset.glm.fitted import open_fitted
+from leanfit.methods.subset.glm.kernels.nodes import GlmNodes, TreeLimits
+from leanfit.methods.subset.glm.nodes import Opened
+from leanfit.methods.subset.glm.relaxed import open_relaxed
 from leanfit.methods.subset.glm.relevance import offer_relevant
 from leanfit.methods.subset.glm.small_sizes import SmallSizes
 from leanfit.methods.subset.glm.tabu import TabuWalk
@@ -32,6 +36,15 @@ _MOST_IDLE, _MANY_SUBSETS = 130, 1e7
 _TERMS_PER_DOUBLING, _FEW_NODES, _MOMENT = 3.6, 400, 0.05
 # The relaxation pays from this many terms on. Its nodes hold two numbers for each row.
 _MANY_TERMS, _MOST_ANCHORED = 30, 50_000
+
+
+def batched_tree(
+    incumbents: Incumbents, fitter: BatchFitter, goal: Goal, relaxed: bool = False
+) -> GlmTree:
+    def open_alike(tree: TreeLimits, nodes: GlmNodes) -> Opened:
+        return (open_relaxed if nodes.patience[0] else open_fitted)(fitter, tree, nodes)
+
+    return GlmTree(incumbents, fitter, goal, open_alike, relaxed)
 
 
 class GlmEngine:
@@ -77,7 +90,7 @@ class GlmEngine:
     def attempt(self, goal: Goal) -> Attempt:
         if self.incumbents.room(goal) <= 1 or not self.has_tree:
             return SmallSizes(self.incumbents, self.fitter, goal)
-        return GlmTree(self.incumbents, self.fitter, goal, self._relaxation_pays(goal))
+        return batched_tree(self.incumbents, self.fitter, goal, self._relaxation_pays(goal))
 
     def _relaxation_pays(self, goal: Goal) -> bool:
         problem = self.problem

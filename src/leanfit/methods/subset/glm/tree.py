@@ -1,8 +1,10 @@
 """Branch and bound for the least deviance among the admissible subsets of each size.
 
-Nodes are opened in batches, by relaxed.py while many terms are free, and else by fitted.py.
+It serves every likelihood but least squares. An opener brings the bounds: relaxed.py while many
+terms are free and else fitted.py, or singly.py for models that the compiled batches cannot fit.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,14 +13,13 @@ from leanfit.compiled.model_space import FIXED, FREE
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.runtime import map_threads, slices, thread_count
 from leanfit.core.tolerances import TINY
-from leanfit.fitting.batch import THREAD_SECONDS, BatchFitter
+from leanfit.fitting.batch import THREAD_SECONDS
+from leanfit.fitting.fitters import Fitter
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.methods.subset.engine import Budget, now
-from leanfit.methods.subset.glm.fitted import open_fitted
 from leanfit.methods.subset.glm.kernels.nodes import GlmNodes, TreeLimits
 from leanfit.methods.subset.glm.kernels.split import PATIENCE
 from leanfit.methods.subset.glm.nodes import Opened, joined, slack, take
-from leanfit.methods.subset.glm.relaxed import open_relaxed
 from leanfit.methods.subset.incumbents import Goal, Incumbents
 
 # The most nodes in a thread's batch, times their columns squared: this limits the stack's memory.
@@ -40,9 +41,14 @@ class GlmTree:
     """An Attempt. It goes best first, so that the gap falls, as far as memory allows."""
 
     def __init__(
-        self, incumbents: Incumbents, fitter: BatchFitter, goal: Goal, relaxed: bool = False
+        self,
+        incumbents: Incumbents,
+        fitter: Fitter,
+        goal: Goal,
+        opener: Callable[[TreeLimits, GlmNodes], Opened],
+        relaxed: bool = False,
     ) -> None:
-        self.incumbents, self.fitter, self.goal = incumbents, fitter, goal
+        self.incumbents, self.fitter, self.goal, self.opener = incumbents, fitter, goal, opener
         problem = incumbents.problem
         self.rules, self.charges = incumbents.space.rules(), _charges(incumbents)
         # The most by which a model's size can exceed its charge.
@@ -169,17 +175,12 @@ class GlmTree:
         for kind in (which[nodes.patience[which] > 0], which[nodes.patience[which] == 0]):
             cuts = slices(len(kind), thread_count() if worthy else 1)
             jobs += [kind[cut] for cut in cuts if len(kind)]
-        open_alike = partial(_open_alike, self.fitter, tree, nodes)
-        results = map_threads(open_alike, jobs) if worthy else list(map(open_alike, jobs))
+        open_part, parts = partial(self.opener, tree), [take(nodes, job) for job in jobs]
+        results = map_threads(open_part, parts) if worthy else list(map(open_part, parts))
         work = sum(float(opened.seconds.sum()) + _OVERHEAD for opened in results)
         budget.spend(work)
         self.spent += work
         return list(zip(jobs, results, strict=True))
-
-
-def _open_alike(fitter: BatchFitter, tree: TreeLimits, nodes: GlmNodes, which: Ints) -> Opened:
-    opener = open_relaxed if nodes.patience[which[0]] else open_fitted
-    return opener(fitter, tree, take(nodes, which))
 
 
 def _charges(incumbents: Incumbents) -> Ints:

@@ -54,11 +54,12 @@ def branch(
             couple(batch, m, count, drops)
         if dual and count:
             find_moves(data.z, batch, m, count, drops)
+        terms, bounds = drops.term[:count], drops.single_bound
         for g in range(count - 1, -1, -1):
             drops.single_bound[g] = batch.lower[m]
             if dual:
                 _bound_singly(data, batch, m, g, drops)
-            most = _make_child(tree, nodes, m, g, drops, children, born)
+            most = _make_child(tree, nodes, m, terms, bounds, g, drops.ascending, children, born)
             if dual and most >= 0:
                 _bound_jointly(data, batch, m, g, count, drops, charge, children.lower[born])
                 most = prune(tree, children.lower[born], drops.single_bound[g])
@@ -69,6 +70,25 @@ def branch(
                 born += 1
             if dual:
                 admit_later(drops, g, count)
+    return int(born)
+
+
+@vector_kernel
+def branch_on_bounds(
+    tree: TreeLimits,
+    node: GlmNodes,
+    terms: Ints,
+    bounds: Floats,
+    scratch: Floats,
+    children: GlmNodes,
+) -> int:
+    """The same for one node, given its free terms in order and a bound for dropping each."""
+    born = np.int64(0)
+    for g in range(len(terms) - 1, -1, -1):
+        most = _make_child(tree, node, np.int64(0), terms, bounds, g, scratch, children, born)
+        if most >= 0:
+            drop_what_cannot_fit(tree, children.state[born], most)
+            born += 1
     return int(born)
 
 
@@ -121,16 +141,10 @@ def _bound_jointly(
     charge: int,
     lower: Floats,
 ) -> None:
-    """Dropping r later columns too costs the r-th smallest lone cost, and the r smallest gains."""
+    """Dropping r later columns too costs the r smallest gains."""
     base = _forecast_minimum(batch, m)
     base += joint_rise(batch, m, g, count, data.self_concordance, drops)
     left = charge - drops.charge[g] - 1  # when one more column goes
-    later = np.int64(0)
-    # The cheapest terms come first, so that little is left to sort.
-    for h in range(count - 1, g, -1):
-        later = insert(drops.ascending, later, drops.single_bound[h], drops.charge[h])
-    for r in range(max(0, left + 1 - len(lower)), later):
-        lower[left - r] = max(lower[left - r], drops.ascending[r])
     for share in (0.0, 0.5, 1.0):
         total, later = base, np.int64(0)
         for h in range(count - 1, g, -1):
@@ -146,18 +160,36 @@ def _bound_jointly(
 
 @vector_helper
 def _make_child(
-    tree: TreeLimits, nodes: GlmNodes, m: int, g: int, drops: Drops, children: GlmNodes, child: int
+    tree: TreeLimits,
+    nodes: GlmNodes,
+    m: int,
+    terms: Ints,
+    bounds: Floats,
+    g: int,
+    ascending: Floats,
+    children: GlmNodes,
+    child: int,
 ) -> int:
     """Write child g, and return the most columns that a model of interest has there, or -1."""
-    state = children.state[child]
+    state, lower = children.state[child], children.lower[child]
     for term in range(len(state)):
         state[term] = nodes.state[m, term]
     for earlier in range(g):
-        state[drops.term[earlier]] = FIXED
-    state[drops.term[g]] = OUT
+        state[terms[earlier]] = FIXED
+    state[terms[g]] = OUT
+    left = charge_from(tree, state, FREE) - 1  # when one more column goes
     if not inherit_bounds(tree, nodes.lower[m], children, child):
         return -1
-    return prune(tree, children.lower[child], drops.single_bound[g])
+    if prune(tree, lower, bounds[g]) < 0:
+        return -1
+    # Dropping r later columns too costs the r-th smallest lone cost. The cheapest terms come
+    # first, so that little is left to sort.
+    later = np.int64(0)
+    for h in range(len(terms) - 1, g, -1):
+        later = insert(ascending, later, bounds[h], tree.charges[terms[h]])
+    for r in range(max(0, left + 1 - len(lower)), later):
+        lower[left - r] = max(lower[left - r], ascending[r])
+    return prune(tree, lower, bounds[g])
 
 
 @vector_helper
