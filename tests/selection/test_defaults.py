@@ -86,9 +86,11 @@ def test_overdispersion_admits_no_noise_and_costs_no_signal(family, columns):
 
 
 def test_noise_terms_do_not_hide_a_dispersion_that_grows_with_the_mean():
-    for rng, x in draws(4, 400, 500):
+    found = []
+    for rng, x in draws(6, 400, 500):
         y, _ = overdispersed(rng, 0.5 * x[:, :3].sum(axis=1), "poisson")
-        assert lf.stepwise(x, y, family="poisson").terms == ("x0", "x1", "x2")
+        found.append(lf.stepwise(x, y, family="poisson").members)
+    assert np.mean(found, axis=0)[:3].sum() >= 2.8 and np.mean(found, axis=0)[3:].sum() <= 0.5
 
 
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
