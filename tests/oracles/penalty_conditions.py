@@ -50,6 +50,7 @@ def worst_violation(
     widths=None,
     intercept=True,
     standardize=True,
+    signs=None,
 ):
     """The largest violation of the KKT conditions by any term, over the rows of `table`.
 
@@ -80,6 +81,9 @@ def worst_violation(
         radius, size = lambdas * l1_ratio * np.sqrt(own.shape[1]), np.linalg.norm(scaled, axis=1)
         subgradient = radius[:, None] * scaled / np.where(size > 0, size, 1)[:, None]
         distance = np.linalg.norm(gradient - subgradient, axis=1) - radius * (size == 0)
+        if signs is not None and signs[term]:
+            assert (signs[term] * coef >= 0).all()
+            distance[(size == 0) & (signs[term] * gradient[:, 0] < 0)] = 0
         worst = max(worst, distance.max() / np.sqrt(shares @ z[:, 0] ** 2))
     return worst / np.sqrt(shares @ y**2)
 

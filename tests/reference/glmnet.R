@@ -44,7 +44,18 @@ cases <- list(
   logistic_net = answers(low, births, c(0.1, 0.02, 0.001), 0.3, "binomial"),
   logistic_ridge = answers(low, births, c(1, 0.1, 0.001), 0, "binomial"),
   poisson_lasso = answers(claims, insurance, c(5, 1, 0.05), 1, "poisson", offset = exposure),
-  poisson_ridge = answers(claims, insurance, c(50, 5, 0.1), 0, "poisson", offset = exposure)
+  poisson_ridge = answers(claims, insurance, c(50, 5, 0.1), 0, "poisson", offset = exposure),
+  signed_lasso = answers(Salary ~ ., hitters, c(100, 20, 2, 0.1, 0), lower.limits = 0),
+  signed_ridge = answers(
+    Salary ~ ., hitters, c(10, 1, 0.01), 0,
+    lower.limits = c(0, rep(-Inf, 18)), upper.limits = c(Inf, 0, rep(Inf, 17))
+  ),
+  signed_logistic_net = answers(
+    low, births, c(0.1, 0.02, 0.001, 0), 0.3, "binomial", lower.limits = 0
+  ),
+  signed_poisson = answers(
+    claims, insurance, c(5, 1, 0.05), 1, "poisson", offset = exposure, upper.limits = 0
+  )
 )
 
 x <- model.matrix(Salary ~ ., hitters)[, -1]
@@ -57,4 +68,9 @@ validated <- cv.glmnet(
   x, hitters$Salary, lambda = penalty, foldid = folds, grouped = FALSE, control = tight
 )
 cases$left_out <- list(penalty = penalty, error = validated$cvm)
+validated <- cv.glmnet(
+  x, hitters$Salary, lambda = penalty, foldid = folds, grouped = FALSE, control = tight,
+  lower.limits = 0
+)
+cases$signed_left_out <- list(penalty = penalty, error = validated$cvm)
 jsonlite::write_json(cases, "tests/reference/glmnet.json", digits = 12)

@@ -1,5 +1,7 @@
 """Penalised paths against glmnet and scikit-learn, by the conversions in docs/shrinkage.md."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,6 +55,10 @@ CALLS = {
     "logistic_ridge": low(lf.ridge),
     "poisson_lasso": claims(lf.lasso),
     "poisson_ridge": claims(lf.ridge),
+    "signed_lasso": salary(lf.lasso, signs="+"),
+    "signed_ridge": salary(lf.ridge, signs={"AtBat": "+", "Hits": "-"}),
+    "signed_logistic_net": low(lf.elastic_net, l1_ratio=0.3, signs="+"),
+    "signed_poisson": partial(claims(lf.lasso), signs="-"),
 }
 
 

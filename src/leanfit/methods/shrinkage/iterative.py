@@ -11,11 +11,11 @@ from leanfit.core.block import Block
 from leanfit.core.errors import LeanfitWarning, listing
 from leanfit.core.path import Path, linear_predictors
 from leanfit.core.problem import Problem
+from leanfit.core.signs import column_signs
 from leanfit.core.task import Task
 from leanfit.core.tolerances import SAFE_CONDITION
 from leanfit.fitting.firth import finite_fit
 from leanfit.fitting.fit import Fit
-from leanfit.fitting.models import fit_model
 from leanfit.fitting.variances import is_summarised
 from leanfit.methods.keywords import PenaltyKeywords
 from leanfit.methods.shrinkage.anchoring import anchored, with_deviances
@@ -25,6 +25,7 @@ from leanfit.methods.shrinkage.joint import JointSolver, suited
 from leanfit.methods.shrinkage.path import Solutions
 from leanfit.methods.shrinkage.relax import BLENDS, relaxed
 from leanfit.methods.shrinkage.row_space import RowSpace
+from leanfit.methods.shrinkage.signs import fit_within
 from leanfit.methods.shrinkage.solution import PenaltySolution
 from leanfit.methods.shrinkage.solver import Solver
 
@@ -39,16 +40,18 @@ def penalised_path(
     if problem.family.joint:
         problem = suited(problem, keywords)
     scaling, is_dense = penalty_scaling(problem, keywords, grouped), not problem.rows.sparse
-    given, free = problem, None
+    given, free, signs = problem, None, column_signs(problem, keywords.signs).astype(float)
     anchors = not (problem.family.quadratic or problem.family.joint)
     if scaling.free.any() and (anchors or (problem.family.joint and keywords.described)):
-        free = fit_model(problem, np.flatnonzero(scaling.free))
+        free = fit_within(problem, np.flatnonzero(scaling.free), signs)
         if anchors and free.diverges:
             problem = anchored(problem, free)
             scaling = penalty_scaling(problem, keywords, grouped)
-    turns = l1_ratio == 0 and is_dense and not is_summarised(problem)
+    turns = l1_ratio == 0 and is_dense and not is_summarised(problem) and not signs.any()
     turned = RowSpace(problem, scaling) if turns else None
-    posed = (turned.problem, turned.scaling) if turned else (problem, scaling)
+    posed = problem, scaling, signs
+    if turned:
+        posed = turned.problem, turned.scaling, np.zeros(turned.problem.p)
     solver = (JointSolver if problem.family.joint else Solver)(
         *posed, l1_ratio, keywords.tol, certified=keywords.described
     )
@@ -71,7 +74,12 @@ def penalised_path(
             "blend": np.tile(BLENDS, len(penalties)),
         }
     if lacking := len(details["penalty"]) - len(path):
-        full = finite_fit(problem, fit_model(problem, np.arange(problem.p)))
+        used = np.arange(problem.p)
+        if signs.any():
+            # The last coordinates are the columns, however many intercepts come first.
+            end = solver.solve(np.zeros(1)).trimmed().columns
+            used = used[(signs == 0) | np.isin(used + solver.penalty.starts[-1] - problem.p, end)]
+        full = finite_fit(problem, fit_within(problem, used, signs))
         if full.coef.ndim > 1:  # as the penalty does, make the classes' coefficients sum to 0
             coef, intercept = (
                 v - v.mean(axis=-1, keepdims=True) for v in (full.coef, full.intercept)

@@ -107,17 +107,23 @@ class JointLoss(Loss):
 
 class JointSolver(Solver):
     def __init__(
-        self, problem: Problem, scaling: Scaling, l1_ratio: float, tol: float, certified: bool
+        self,
+        problem: Problem,
+        scaling: Scaling,
+        signs: Floats,
+        l1_ratio: float,
+        tol: float,
+        certified: bool,
     ) -> None:
         self.problem, self.l1_ratio, self.certified = problem, l1_ratio, certified
         self.loss, self.column_scaling = JointLoss(problem, scaling), scaling
         self.screen, self.weight = None, problem.weight
         m, further = self.loss.sample.predictors, self.loss.intercepts - 1
         self.scaling = _by_coordinate(scaling, m, further)
-        plain = penalty_of(scaling, l1_ratio or (m > 1) * 1e-300, 1)
+        plain = penalty_of(scaling, signs, l1_ratio or (m > 1) * 1e-300, 1)
         starts = np.append(np.arange(1 + further), 1 + further + m * (plain.starts[1:] - 1))
-        l1, l2, reach = (np.pad(each, (further, 0), "edge") for each in plain[1:])
-        self.penalty = Penalty(starts, l1 * (l1_ratio > 0), l2, reach)
+        l1, *others = (np.pad(each, (further, 0), "edge") for each in plain[1:])
+        self.penalty = Penalty(starts, l1 * (l1_ratio > 0), *others)
         self.null = np.pad(null_position(self.loss.sample, problem.p), (self.loss.idle, 0))
         self.null_loss = max(float(self.loss.values(self.null[None]).loss[0]), 1e-8)
         self.goal = tol * self.null_loss

@@ -49,10 +49,11 @@ def minimised(objective: Objective, lambdas: Floats, start: Floats) -> Points:
 
 
 def unpenalised(objective: Objective, free: Bools, start: Floats) -> Points:
-    """The minimum of the loss alone over the marked coordinates, with all others at zero."""
-    reach = by_column(objective.penalty, objective.penalty.reach)
+    """The minimum of the loss alone over the marked coordinates, within their signs."""
+    penalty = objective.penalty
+    reach, sign = by_column(penalty, penalty.reach), by_column(penalty, penalty.sign)
     barrier = Penalty(
-        np.arange(len(free) + 1), np.where(free, 0.0, BARRED), np.zeros(len(free)), reach
+        np.arange(len(free) + 1), np.where(free, 0.0, BARRED), np.zeros(len(free)), reach, sign
     )
     return minimised(replace(objective, penalty=barrier), np.ones(1), start[None].copy())
 

@@ -36,7 +36,7 @@ class Objective:
         return points
 
 
-def penalty_of(scaling: Scaling, l1_ratio: float, effect: float) -> Penalty:
+def penalty_of(scaling: Scaling, signs: Floats, l1_ratio: float, effect: float) -> Penalty:
     """The penalty in the solver's coordinates. `effect` is a large change of linear predictor."""
     starts = scaling.starts if l1_ratio else np.arange(len(scaling.mean) + 1)
     starts = np.append(0, starts + 1)
@@ -45,7 +45,8 @@ def penalty_of(scaling: Scaling, l1_ratio: float, effect: float) -> Penalty:
     rank = np.maximum(np.add.reduceat(mean_square > 0, starts[:-1], dtype=float), 1)
     largest = np.maximum.reduceat(mean_square, starts[:-1])
     reach = effect / np.sqrt(np.where(largest > 0, largest, 1.0))
-    return Penalty(starts, l1_ratio * factor * np.sqrt(rank), (1 - l1_ratio) * factor, reach)
+    l1, l2 = l1_ratio * factor * np.sqrt(rank), (1 - l1_ratio) * factor
+    return Penalty(starts, l1, l2, reach, np.append(0.0, signs)[starts[:-1]])
 
 
 def restricted(penalty: Penalty, groups: Bools) -> tuple[Penalty, Ints]:
@@ -53,7 +54,7 @@ def restricted(penalty: Penalty, groups: Bools) -> tuple[Penalty, Ints]:
     widths = penalty.starts[1:] - penalty.starts[:-1]
     starts = np.zeros(np.count_nonzero(groups) + 1, dtype=np.int64)
     widths[groups].cumsum(out=starts[1:])
-    part = Penalty(starts, penalty.l1[groups], penalty.l2[groups], penalty.reach[groups])
+    part = Penalty(starts, *[each[groups] for each in penalty[1:]])
     return part, groups.repeat(widths).nonzero()[0]
 
 
@@ -61,6 +62,14 @@ def group_norms(penalty: Penalty, vectors: Floats) -> Floats:
     if len(penalty.l1) == vectors.shape[-1]:
         return np.abs(vectors)
     return np.sqrt(np.add.reduceat(vectors**2, penalty.starts[:-1], axis=-1))
+
+
+def pulls(penalty: Penalty, gradients: Floats) -> Floats:
+    """Each group's `pull`."""
+    norms = group_norms(penalty, gradients)
+    if penalty.sign.any():
+        norms *= penalty.sign * gradients[..., penalty.starts[:-1]] >= 0
+    return norms
 
 
 def by_column(penalty: Penalty, values: NDArray[Any]) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from leanfit.methods.shrinkage.kernels.active_set import minimise_each, new_acti
 from leanfit.methods.shrinkage.kernels.active_step import ActiveSet
 from leanfit.methods.shrinkage.kernels.penalty import Points
 from leanfit.methods.shrinkage.losses import ColumnLoss, thin_product
-from leanfit.methods.shrinkage.objective import BARRED, Objective, group_norms, restricted
+from leanfit.methods.shrinkage.objective import BARRED, Objective, group_norms, pulls, restricted
 
 # A group is included if its gradient is this share of what would make it enter.
 _NEARLY_ACTIVE = 0.99
@@ -87,5 +87,5 @@ def _in_play(objective: Objective, points: Points, share: float) -> Bools:
     if objective.loss.family.quadratic:
         return penalty.l1 < BARRED
     thresholds = share * points.lambdas[:, None] * penalty.l1
-    near = group_norms(penalty, points.gradient) >= thresholds
+    near = pulls(penalty, points.gradient) >= thresholds
     return np.any(near | (group_norms(penalty, points.coef) > 0), axis=0)

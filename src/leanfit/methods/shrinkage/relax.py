@@ -16,7 +16,9 @@ from leanfit.fitting.firth import finite_fit
 from leanfit.fitting.models import fit_model
 from leanfit.fitting.scaling import Scaling
 from leanfit.methods.shrinkage.newton import unpenalised
+from leanfit.methods.shrinkage.objective import by_column
 from leanfit.methods.shrinkage.path import Solutions
+from leanfit.methods.shrinkage.signs import fit_within
 from leanfit.methods.shrinkage.solver import Solver
 
 # The refit's share in each of a penalty's rows.
@@ -37,13 +39,18 @@ def relaxed(solver: Solver, solutions: Solutions, df: Floats) -> tuple[Solutions
     loss, gap = np.empty((2, len(df), len(BLENDS)))
     scaled = _scaled_if_separated(solver, columns[1:] - 1, supports[refitted].any(axis=0))
 
+    signs = by_column(objective.penalty, objective.penalty.sign)[1:]
+
     def refit(support: Bools, start: Floats) -> tuple[Floats, float, float]:
         """The coefficients, the loss and the duality gap."""
-        if scaled and (fit := fit_model(scaled, np.flatnonzero(support[1:]))).diverges:
+        points = unpenalised(objective, support, start) if signs[support[1:]].any() else None
+        used = np.flatnonzero(points.coef[0, 1:] if points else support[1:])
+        if scaled and fit_model(scaled, used).diverges:
+            fit = fit_within(scaled, used, signs)
             fit, position = finite_fit(scaled, fit), np.zeros(len(support))
             position[0], position[1 + fit.columns] = fit.intercept, fit.coef
             return position, fit.deviance / (2 * solver.weight), 0.0
-        points = unpenalised(objective, support, start)
+        points = points or unpenalised(objective, support, start)
         return points.coef[0], points.loss[0], points.gap[0]
 
     refits = {}

@@ -12,6 +12,7 @@ from leanfit.core.arrays import Floats
 from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.rows import MemoryRows
+from leanfit.core.signs import column_signs
 from leanfit.core.task import Task
 from leanfit.methods.keywords import PenaltyKeywords
 from leanfit.methods.shrinkage.grid import penalty_grid, penalty_scaling, ridge_span
@@ -28,7 +29,8 @@ _MOST_CELLS_FILLED = 1 << 24
 
 
 def ridge(problem: Problem, keywords: PenaltyKeywords, task: Task) -> PenaltySolution:
-    is_linear = problem.family.quadratic and not keywords.relax
+    is_bounded = column_signs(problem, keywords.signs).any()
+    is_linear = problem.family.quadratic and not keywords.relax and not is_bounded
     if is_linear and not problem.rows.sparse:
         return _by_decomposition(problem, keywords)
     # Imported here because the closed form needs none of its kernels.

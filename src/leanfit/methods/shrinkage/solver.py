@@ -18,7 +18,13 @@ from leanfit.methods.shrinkage.grid import elastic_span
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
 from leanfit.methods.shrinkage.losses import ColumnLoss, GramLoss, Loss, RowLoss
 from leanfit.methods.shrinkage.newton import unpenalised
-from leanfit.methods.shrinkage.objective import Objective, group_norms, penalty_of, restricted
+from leanfit.methods.shrinkage.objective import (
+    Objective,
+    group_norms,
+    penalty_of,
+    pulls,
+    restricted,
+)
 from leanfit.methods.shrinkage.path import Solutions, joined, solve_path
 from leanfit.methods.shrinkage.single_precision import SingleLoss, is_worth_a_copy
 from leanfit.methods.shrinkage.working_sets import Screen, screened_path
@@ -33,7 +39,13 @@ class Solver:
     """Works in the coordinates of `losses`. Tall problems use all columns, others working sets."""
 
     def __init__(
-        self, problem: Problem, scaling: Scaling, l1_ratio: float, tol: float, certified: bool
+        self,
+        problem: Problem,
+        scaling: Scaling,
+        signs: Floats,
+        l1_ratio: float,
+        tol: float,
+        certified: bool,
     ) -> None:
         self.problem, self.l1_ratio, self.certified = problem, l1_ratio, certified
         least_squares = problem.family.quadratic
@@ -48,7 +60,8 @@ class Solver:
             null_deviance / (2 * self.weight),
             TINY if least_squares else 1e-8 * problem.family.deviance_unit,
         )
-        self.penalty = penalty_of(scaling, l1_ratio, np.sqrt(2 * null_loss) if least_squares else 1)
+        effect = np.sqrt(2 * null_loss) if least_squares else 1
+        self.penalty = penalty_of(scaling, signs, l1_ratio, effect)
         self.null_loss, self.goal = null_loss, tol * null_loss
         self.start, self.gradients = self._free_fit(intercept - self.shift)
 
@@ -121,7 +134,7 @@ class Solver:
     @lazy
     def _entries(self) -> tuple[Floats, Floats]:
         """What `elastic_span` takes, for the groups that vary and have an l1 penalty."""
-        penalty, norms = self.penalty, group_norms(self.penalty, self.gradients[0])
+        penalty, norms = self.penalty, pulls(self.penalty, self.gradients[0])
         norms *= norms * penalty.reach > LOSS_ROUNDING * self.null_loss
         lengths = group_norms(penalty, np.append(0, np.sqrt(self.scaling.mean_square)))
         used = (penalty.l1 > 0) & (lengths > 0)

@@ -19,7 +19,7 @@ from leanfit.core.runtime import map_threads, product, slices, thread_count
 from leanfit.fitting.scaling import Scaling
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
 from leanfit.methods.shrinkage.losses import ColumnLoss
-from leanfit.methods.shrinkage.objective import Objective, group_norms, restricted
+from leanfit.methods.shrinkage.objective import Objective, group_norms, pulls, restricted
 from leanfit.methods.shrinkage.path import Solutions, joined, solve_path
 
 _SHORTEST_RUN, _LONGEST_RUN = 4, 16
@@ -128,7 +128,7 @@ def _check(
     gradients = screen.gradients(scores)
     sound, violators = 0, np.zeros(len(groups), dtype=bool)
     for lambda_, gradient in zip(run, gradients, strict=True):
-        violators |= (group_norms(penalty, gradient) > lambda_ * penalty.l1) & ~groups
+        violators |= (pulls(penalty, gradient) > lambda_ * penalty.l1) & ~groups
         sound += not violators.any()
     return sound, violators, gradients[_ends(sound)]
 
@@ -156,7 +156,7 @@ def _plan(
     weights = np.where(held, np.inf, penalty.l1)
     for length in range(_LONGEST_RUN, 0, -_SHORTEST_RUN):
         run = lambdas[:length]
-        pressure = group_norms(penalty, gradients[-1] + trend * (run[-1] - known[-1])) / weights
+        pressure = pulls(penalty, gradients[-1] + trend * (run[-1] - known[-1])) / weights
         if np.count_nonzero(pressure > _LIKELY * run[-1]) <= spare:
             break
     # Short runs are the rule among discrete columns, many of which tie.

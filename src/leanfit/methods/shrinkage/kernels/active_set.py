@@ -23,7 +23,13 @@ from leanfit.methods.shrinkage.kernels.active_step import (
     refresh_gradient,
 )
 from leanfit.methods.shrinkage.kernels.cholesky import append, empty_cholesky
-from leanfit.methods.shrinkage.kernels.penalty import Penalty, group_dot, group_norm, violation
+from leanfit.methods.shrinkage.kernels.penalty import (
+    Penalty,
+    group_dot,
+    group_norm,
+    pull,
+    violation,
+)
 
 _MOST_ROUNDS = 500
 # After this many rounds without progress, only rounding is left.
@@ -118,10 +124,17 @@ def _(s: ActiveSet, group: Any) -> Any:
 
 
 @scalar_inline
+def _has_kink(s: ActiveSet, group: int) -> bool:
+    """Whether it is a lone column that must stop at zero."""
+    stops = s.penalty.l1[group] > 0 or s.penalty.sign[group] != 0
+    return stops and not is_grouped(s, group)
+
+
+@scalar_inline
 def _is_violator(s: ActiveSet, group: int, lambda_: float, gradient: Floats, slack: float) -> bool:
     if s.active[group]:
         return False
-    excess = group_norm(s.penalty, group, gradient) - lambda_ * s.penalty.l1[group]
+    excess = pull(s.penalty, group, gradient) - lambda_ * s.penalty.l1[group]
     return excess > 0 and excess > slack * _length(s, group)
 
 
@@ -142,7 +155,7 @@ def _admit(s: ActiveSet, lambda_: float, gradient: Floats, slack: float, worst: 
             diagonal = s.hessian[j, j] + lambda_ * s.penalty.l2[group]
             if append(s.factor, j, s.hessian[j], diagonal, forced):
                 s.active[group] = True
-                s.sign[j] = np.sign(gradient[j]) if s.penalty.l1[group] > 0 else 0.0
+                s.sign[j] = np.sign(gradient[j]) if _has_kink(s, group) else 0.0
     for group in range(len(s.active) if is_true else 0):
         if is_grouped(s, group) and _is_violator(s, group, lambda_, gradient, slack):
             _admit_group(s, lambda_, group)
@@ -168,8 +181,7 @@ def _admit_group(s: ActiveSet, lambda_: float, group: int) -> None:
 def _enlist(s: ActiveSet, group: int) -> None:
     """Make a nonzero group active. The factor is then out of date."""
     s.active[group] = True
-    has_sign = s.penalty.l1[group] > 0 and not is_grouped(s, group)
     for j in range(s.penalty.starts[group], s.penalty.starts[group + 1]):
-        s.sign[j] = np.sign(s.coef[j]) if has_sign else 0.0
+        s.sign[j] = np.sign(s.coef[j]) if _has_kink(s, group) else 0.0
         s.factor.order[s.factor.size[0]] = j
         s.factor.size[0] += 1

@@ -76,7 +76,8 @@ def sweep(d: Descent, penalty: Penalty, lambda_: float, order: Ints, everything:
             d.gradient[j] = _gradient(d, j)
             length += (d.gradient[j] + curvature * d.coef[j]) ** 2
         l1, gain = lambda_ * penalty.l1[group], 0.0
-        if length > l1**2 and curvature > 0:
+        allowed = penalty.sign[group] * (d.gradient[first] + curvature * d.coef[first]) >= 0
+        if length > l1**2 and curvature > 0 and allowed:
             gain = (1 - l1 / np.sqrt(length)) / (curvature + lambda_ * penalty.l2[group])
         for j in range(first, last):
             value = gain * (d.gradient[j] + curvature * d.coef[j])

@@ -24,6 +24,7 @@ class Penalty(NamedTuple):
     l1: Floats
     l2: Floats
     reach: Floats  # a coefficient large enough to change the fit altogether
+    sign: Floats  # that a lone column's coefficient must have unless it is zero; else 0
 
 
 @scalar_inline
@@ -75,12 +76,19 @@ def _(penalty: Penalty, group: Any, to: Floats, times: Any, of: Floats) -> Any:
 
 
 @scalar_inline
+def pull(penalty: Penalty, group: int, gradient: Floats) -> float:
+    """How hard the gradient draws a group away from zero, in the directions that are allowed."""
+    allowed = penalty.sign[group] * gradient[penalty.starts[group]] >= 0
+    return group_norm(penalty, group, gradient) * allowed
+
+
+@scalar_inline
 def violation(
     penalty: Penalty, group: int, lambda_: float, coef: Floats, gradient: Floats
 ) -> float:
     """Of the KKT conditions: the distance from the group's gradient to its subdifferential."""
     size = group_norm(penalty, group, coef)
-    at_zero = larger(group_norm(penalty, group, gradient) - lambda_ * penalty.l1[group], 0.0)
+    at_zero = larger(pull(penalty, group, gradient) - lambda_ * penalty.l1[group], 0.0)
     if not anywhere(size != 0):
         return at_zero
     shrink = lambda_ * (penalty.l1[group] / size + penalty.l2[group])
@@ -126,7 +134,7 @@ def certify(penalty: Penalty, points: Points, null_loss: float) -> None:
             smooth |= anywhere(penalised & (penalty.l2[group] > 0))
             size = group_norm(penalty, group, coef)
             limit = lambda_ * (penalty.l1[group] + penalty.l2[group] * size)
-            norm = group_norm(penalty, group, gradient)
+            norm = pull(penalty, group, gradient)
             norm = norm - SQUARES_ROUNDING * null_loss / penalty.reach[group]
             beyond = penalised & (norm * scale > limit)
             if anywhere(beyond):
@@ -161,7 +169,7 @@ def _penalty_gap(
         if anywhere(size > 0):
             gap = size * (l1 + l2 / 2 * size) - scale * group_dot(penalty, group, coef, gradient)
         if anywhere(l2 > 0):
-            excess = larger(scale * group_norm(penalty, group, gradient) - l1, 0.0)
+            excess = larger(scale * pull(penalty, group, gradient) - l1, 0.0)
             gap += choose(l2 > 0, excess * excess / (2 * l2), 0.0)
         if anywhere(free):
             distance = violation(penalty, group, lambda_, coef, gradient)
