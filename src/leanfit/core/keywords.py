@@ -6,6 +6,7 @@ options and checks all come from there. Nothing heavy is imported, so that `--he
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -38,7 +39,8 @@ class Keywords:
                 object.__setattr__(self, declared.name, checked)
 
 
-def declared_keywords(group: type[Keywords]) -> dict[str, tuple[Any, About]]:
+@cache
+def declared_keywords(group: type[Keywords]) -> Mapping[str, tuple[Any, About]]:
     """Default and description by name. Plain fields are internal, and not for users."""
     return {f.name: (f.default, f.metadata["about"]) for f in fields(group) if f.metadata}
 

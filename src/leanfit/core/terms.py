@@ -43,7 +43,7 @@ class Terms:
 
     def columns(self, members: Bools) -> Ints:
         """The columns of the marked terms."""
-        return np.flatnonzero(members[self.owner])
+        return members[self.owner].nonzero()[0]
 
     def named(self, members: Bools) -> tuple[str, ...]:
         return tuple([self.names[term] for term in np.flatnonzero(members).tolist()])

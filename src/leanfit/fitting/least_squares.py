@@ -15,10 +15,10 @@ def independent_factor(problem: Problem, columns: Ints) -> tuple[Ints, Floats]:
     """The columns that do not depend on earlier ones, and the square R of [those, target]."""
     limits = DEPENDENT * problem.norms
     columns = columns[limits[columns] > 0]
-    factor = triangular(problem.root[:, np.append(columns, problem.p)])
+    factor = triangular(problem.root[:, np.concatenate([columns, [problem.p]])])
     while True:
         pivots = np.abs(factor.diagonal()[: len(columns)])
-        weak = np.flatnonzero(pivots < limits[columns[: len(pivots)]])
+        (weak,) = (pivots < limits[columns[: len(pivots)]]).nonzero()
         first = weak[0] if len(weak) else len(pivots)
         if first == len(columns):
             break

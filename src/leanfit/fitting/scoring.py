@@ -54,7 +54,16 @@ class Scorer:
     @property
     def perfect(self) -> float:
         """The deviance at or below which a fit is perfect. Criteria treat all such as equal."""
-        return max(PERFECT * self.null.deviance, 1e-300)
+        return max(PERFECT * self._null_deviance, 1e-300)
+
+    @lazy
+    def _null_deviance(self) -> float:
+        """Least squares needs no fit for it, which is a large share of a small call."""
+        if not self.problem.family.quadratic:
+            return self.null.deviance
+        moments = self.problem.rows.response.moments
+        level = 0 if self.problem.intercept else moments.weight * moments.mean[0] ** 2
+        return float(moments.gram[0, 0] + level)
 
     @property
     def dispersion(self) -> float:

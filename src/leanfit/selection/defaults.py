@@ -99,9 +99,10 @@ def expected_false_terms(problem: Problem, m: float) -> float:
     spare = m - problem.p * each - problem.intercept
     if spare <= 0:
         return len(widths)
-    widths, counts = np.unique(widths, return_counts=True)
+    counts = np.bincount(widths)
+    (widths,) = counts.nonzero()
     needed = -np.expm1(-widths * log(m if problem.family.partial else problem.n) / m)
-    return float(counts @ special.betaincc(widths / 2, spare / 2, needed))
+    return float(counts[widths] @ special.betaincc(widths / 2, spare / 2, needed))
 
 
 def _size_limit(problem: Problem, m: float, rows_each: float) -> int | None:

@@ -91,9 +91,11 @@ def tidy_name(name: str) -> str:
 
 def tidy(cells: pa.Array) -> pa.Array:
     """Remove the differences that nobody sees: padding, kinds of space, forms of an accent."""
-    cells = pc.replace_substring_regex(cells, r"[\s\pZ]{2,}|[\t\r\n\x{a0}\x{2009}\x{202f}]", " ")
+    plain = _is_ascii(cells)  # Unicode's classes take longer to compile than short columns to read
+    spaces = r"\s{2,}|[\t\r\n]" if plain else r"[\s\pZ]{2,}|[\t\r\n\x{a0}\x{2009}\x{202f}]"
+    cells = pc.replace_substring_regex(cells, spaces, " ")
     cells = pc.utf8_trim(cells, " \0\x1a\u200b\u3000\ufeff")
-    if _is_ascii(cells):
+    if plain:
         return cells
     composed = [cell and unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()]
     return pa.array(composed, cells.type)

@@ -209,10 +209,10 @@ class FrameTable(ArrowTable):
         if len(self.position) < len(self.names):
             repeated = (name for name, count in Counter(self.names).items() if count > 1)
             raise LeanfitError(f"Several columns are named {listing(repeated)}. Rename them.")
-        dtypes = frame.dtypes.tolist()
-        self._other_types = [k for k, dtype in enumerate(dtypes) if dtype.kind not in "fiu"]
+        self._dtypes = frame.dtypes.tolist()
+        self._other_types = [k for k, dtype in enumerate(self._dtypes) if dtype.kind not in "fiu"]
         for position in self._other_types:
-            if _may_hold_dates(frame, position) and holds(self._values(position)) == "dates":
+            if self._may_hold_dates(position) and holds(self._values(position)) == "dates":
                 self.left_out[self.names[position]] = "dates"
         if self.names and self.names[0].strip() in ("", "Unnamed: 0"):
             self.left_out[self.names[0]] = "row labels"
@@ -221,22 +221,22 @@ class FrameTable(ArrowTable):
         return arrow_of(self.frame.iloc[:, position], self.names[position])
 
     def _convert(self, position: int) -> Column:
-        series = self.frame.iloc[:, position]
-        if series.dtype.kind in "fiu":
-            return column_of(series, self.names[position])
+        if self._dtypes[position].kind in "fiu":
+            return column_of(self.frame.iloc[:, position], self.names[position])
         return super()._convert(position)
 
     def _matrix(self, positions: list[int] | None) -> Floats:
         frame = self.frame if positions is None else self.frame.iloc[:, positions]
-        plain = all(isinstance(dtype, np.dtype) for dtype in set(frame.dtypes))
+        dtypes = self._dtypes if positions is None else [self._dtypes[k] for k in positions]
+        plain = all(isinstance(dtype, np.dtype) for dtype in set(dtypes))
         matrix = frame.to_numpy(float) if plain else frame.to_numpy(float, na_value=np.nan)
         return matrix if matrix.flags.forc else np.asfortranarray(matrix)
 
-
-def _may_hold_dates(frame: pd.DataFrame, position: int) -> bool:
-    """Spares text a conversion that may never be needed."""
-    series = frame.iloc[:, position]
-    return series.dtype.kind in "MO" and not (len(series) and isinstance(series.iloc[0], str))
+    def _may_hold_dates(self, position: int) -> bool:
+        """Spares text a conversion that may never be needed."""
+        if (dtype := self._dtypes[position]).kind not in "MO" or isinstance(dtype, pd.StringDtype):
+            return False
+        return not (len(self.frame) and isinstance(self.frame.iat[0, position], str))
 
 
 @lru_cache(maxsize=2)
