@@ -29,46 +29,16 @@ from sklearn.model_selection import (
 )
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from leanfit import mlxtend as ours
+from support.selectors import EXHAUSTIVE, RESULTS, SEQUENTIAL, problem, same_as_mlxtend
 from support.tables import savings
 
 MSE = "neg_mean_squared_error"
-EXHAUSTIVE, SEQUENTIAL = "ExhaustiveFeatureSelector", "SequentialFeatureSelector"
-RESULTS = {
-    EXHAUSTIVE: ("best_idx_", "best_feature_names_", "best_score_"),
-    SEQUENTIAL: ("k_feature_idx_", "k_feature_names_", "k_score_"),
-}
 
 pytestmark = pytest.mark.filterwarnings("ignore:One or more sample arguments is too small")
-
-
-def problem(seed=0, rows=40, width=4):
-    rng = np.random.default_rng(seed)
-    x = rng.standard_normal((rows, width)) + rng.standard_normal((rows, 1))
-    return x, x @ (rng.standard_normal(width) * (rng.random(width) < 0.7)) + rng.normal(3, 1, rows)
-
-
-def same_as_mlxtend(name, estimator, x, y, fit_params=None, **options):
-    found, expected = (
-        getattr(package, name)(estimator, **options).fit(x, y, **fit_params or {})
-        for package in (ours, theirs)
-    )
-    assert list(found.subsets_) == list(expected.subsets_)
-    metrics = found.get_metric_dict(0.9)
-    for key, record in expected.get_metric_dict(0.9).items():
-        assert list(found.subsets_[key]) == list(expected.subsets_[key])
-        assert list(metrics[key]) == list(record)
-        for field, value in record.items():
-            exact = field.startswith("feature")
-            close = value if exact else pytest.approx(value, rel=1e-6, abs=1e-9, nan_ok=True)
-            assert metrics[key][field] == close, (key, field)
-    columns, names, score = RESULTS[name]
-    assert getattr(found, columns) == getattr(expected, columns)
-    assert getattr(found, names) == getattr(expected, names)
-    assert getattr(found, score) == pytest.approx(getattr(expected, score), nan_ok=True)
-    return found
 
 
 @pytest.fixture
@@ -259,9 +229,18 @@ def awkward(kind):
         *("integers", "sparse", "y as a column", "two responses", "y constant in a fold"),
     ],
 )
-@pytest.mark.parametrize("estimator", [LinearRegression(), Ridge(1e-3)], ids=["ols", "ridge"])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        *(LinearRegression(), Ridge(1e-3), make_pipeline(StandardScaler(), LinearRegression())),
+        make_pipeline(MinMaxScaler((0.1, 0.9)), Ridge(1e-3)),
+    ],
+    ids=["ols", "ridge", "scaled ols", "scaled ridge"],
+)
 @pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 def test_awkward_data(kind, estimator):
+    if kind == "sparse" and hasattr(estimator, "steps"):
+        estimator = make_pipeline(StandardScaler(with_mean=False), estimator[-1])
     same_as_mlxtend(EXHAUSTIVE, estimator, *awkward(kind), max_features=4, scoring="r2", cv=2)
 
 

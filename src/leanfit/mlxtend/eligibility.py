@@ -9,16 +9,20 @@ from sklearn.linear_model import LinearRegression, Ridge
 
 from leanfit.core.block import Block
 from leanfit.core.folds import Fold
+from leanfit.mlxtend.pipelines import final_step
 from leanfit.mlxtend.refitting import Refitter
 
 _MOST_SUMMARY_CELLS = 1 << 26
 
 
 def eligible_block(refitter: Refitter, counts: dict[int, int]) -> Block | None:
-    """The data for the fast path, or None to refit. `counts` are the subsets to score, by size."""
-    if not _is_plain(refitter.estimator) or get_config()["enable_metadata_routing"]:
+    """The data for LinearRegression's or Ridge's fast path, or None to refit.
+
+    `counts` are the subsets to score, by size.
+    """
+    if not _is_plain(final_step(refitter.estimator)):
         return None
-    block = _as_block(refitter)
+    block = as_block(refitter, refitter.y)
     if block is None or not _can_summarise(refitter.folds or [], *block.x.shape):
         return None
     return block if _saves_time(counts, *block.x.shape) else None
@@ -38,15 +42,18 @@ def _within(value: Any, limit: float) -> bool:
     return isinstance(value, Real) and 0 <= float(value) < limit
 
 
-def _as_block(refitter: Refitter) -> Block | None:
+def as_block(refitter: Refitter, y: Any) -> Block | None:
     """The data, if scikit-learn would fit them without complaint and in double precision."""
-    x, weights = refitter.x, refitter.fit_params.get("sample_weight")
-    if not isinstance(x, np.ndarray) or refitter.fit_params.keys() - {"sample_weight"}:
+    x, estimator, keyword = refitter.x, refitter.estimator, "sample_weight"
+    if final_step(estimator) is not estimator:
+        keyword = f"{estimator.steps[-1][0]}__{keyword}"
+    weights, routed = refitter.fit_params.get(keyword), get_config()["enable_metadata_routing"]
+    if not isinstance(x, np.ndarray) or refitter.fit_params.keys() - {keyword} or routed:
         return None
     if x.dtype != np.float64 and x.dtype.kind not in "iubO":
         return None
     try:
-        x, y = np.asarray(x, dtype=float), np.asarray(refitter.y)
+        x, y = np.asarray(x, dtype=float), np.asarray(y)
         shares = np.ones(len(x)) if weights is None else np.asarray(weights, dtype=float)
     except (TypeError, ValueError):
         return None

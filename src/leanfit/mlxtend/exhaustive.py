@@ -26,7 +26,8 @@ class ExhaustiveFeatureSelector(FeatureSelector):
 
     Parameters
     ----------
-    estimator : any scikit-learn estimator. LinearRegression and Ridge are not refitted.
+    estimator : any scikit-learn estimator. LinearRegression, Ridge and LogisticRegression are
+        fast, alone or after scalers in a Pipeline.
     min_features, max_features : the sizes to try, fixed features included.
     print_progress : count the subsets on standard error.
     scoring : a scorer's name, or `scorer(estimator, X, y)`. For a regressor the default is R².

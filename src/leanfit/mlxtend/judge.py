@@ -8,6 +8,7 @@ import numpy as np
 
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.mlxtend.linear import LinearFolds
+from leanfit.mlxtend.logistic import LogisticFolds
 from leanfit.mlxtend.refitting import Refitter
 
 # Scores on the fast path that differ by less than this share of their own size and a poor
@@ -23,15 +24,15 @@ class Judge:
     mlxtend by scikit-learn's rounding. To choose as it does, a search has close rivals refitted."""
 
     refitter: Refitter
-    linear: LinearFolds | None
+    fast: LinearFolds | LogisticFolds | None
 
     def scores(self, chosen: Bools) -> Iterator[Floats]:
         """Blocks of subsets by folds, in order, each as soon as it is known."""
-        if self.linear is None:
+        if self.fast is None:
             yield from (scores[None] for scores in self.refitter.each(chosen))
             return
         start = 0
-        for block in self.linear.scores(chosen):
+        for block in self.fast.scores(chosen):
             done = 0
             if np.isnan(block).any():
                 unsure = np.flatnonzero(np.isnan(block).any(axis=1))
@@ -46,9 +47,9 @@ class Judge:
 
     def close(self, scores: Any, rival: np.floating) -> Any:
         """Whether the fast path is too coarse to order these scores against the rival's."""
-        if self.linear is None or not np.isfinite(rival):
+        if self.fast is None or self.fast.exact or not np.isfinite(rival):
             return np.zeros(np.shape(scores), dtype=bool)
-        return abs(scores - rival) <= _CLOSE * (abs(rival) + self.linear.unit)
+        return abs(scores - rival) <= _CLOSE * (abs(rival) + self.fast.unit)
 
     def tied_for_best(self, averages: Floats) -> Ints:
         """The subsets to refit before the best is named: none if it stands alone."""

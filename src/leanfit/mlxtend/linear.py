@@ -1,13 +1,11 @@
-"""The fast path: scores of LinearRegression and Ridge from one summary of each fold."""
+"""The fast path for LinearRegression and Ridge: scores from one summary of each fold."""
 
 from collections.abc import Callable, Iterator
-from copy import copy
-from functools import cache
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.linear_model import Ridge
-from sklearn.metrics import get_scorer
 
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.block import Block
@@ -19,6 +17,7 @@ from leanfit.core.runtime import using_threads
 from leanfit.core.terms import Terms
 from leanfit.core.tolerances import DEPENDENT
 from leanfit.mlxtend.eligibility import eligible_block
+from leanfit.mlxtend.pipelines import Scaling, final_step
 from leanfit.mlxtend.refitting import Refitter
 from leanfit.mlxtend.solvers import LeastSquaresSolver, RidgeSolver
 from leanfit.selection.split import Split
@@ -30,16 +29,16 @@ _NEARLY_PERFECT = 1e-14
 class FoldSummary:
     """One fold's solver, and its held-out [x, y] about the training means."""
 
-    def __init__(self, training: Problem, block: Block, test: Ints, estimator: Any) -> None:
-        solver = RidgeSolver if type(estimator) is Ridge else LeastSquaresSolver
-        self.solver = solver(training, estimator)
-        self.block, self.test, self.center = block, test, training.center
+    def __init__(self, training: Problem, scaling: Scaling, block: Block, test: Ints) -> None:
+        model = final_step(scaling.estimator)
+        self.solver = (RidgeSolver if type(model) is Ridge else LeastSquaresSolver)(training, model)
+        self.scaling, self.block, self.test, self.center = scaling, block, test, training.center
         # Where a column is all but constant, scikit-learn fits the rounding error of its mean.
         deviation = training.norms[:-1] / np.sqrt(training.weight)
         mean = self.center[:-1]
         exact = (deviation == 0) & (mean == np.round(mean)) & (block.weights is None)
         flat = np.flatnonzero((deviation < DEPENDENT * np.abs(mean)) & ~exact)
-        self.erratic = flat[np.ptp(block.x[:, flat], axis=0) > 0]
+        self.erratic = np.append(flat[np.ptp(block.x[:, flat], axis=0) > 0], scaling.erratic)
 
     @lazy
     def variance(self) -> float:
@@ -49,18 +48,26 @@ class FoldSummary:
     @lazy
     def rows(self) -> Floats:
         """Columns by rows."""
-        return (np.column_stack([self.block.x[self.test], self.block.y[self.test]]) - self.center).T
+        held_out = self._held_out()
+        return (np.column_stack([held_out.x, held_out.y]) - self.center).T
 
     @lazy
     def short_rows(self) -> Floats:
         """Like `rows`, with the same cross product."""
-        factor = MemoryRows(Block(self.block.x[self.test], self.block.y[self.test])).factor
+        factor = MemoryRows(self._held_out()).factor
         shift = np.sqrt(factor.weight) * (factor.mean - self.center)
         return np.column_stack([factor.root.T, shift])
 
     def scores(self, metric: "Metric", used: Ints, coef: Floats) -> Floats:
         rows = (self.short_rows if metric.squared else self.rows).take(used, axis=0)
         return metric.score(coef @ rows[:-1] - rows[-1], self)
+
+    def fitted(self, columns: Ints, coef: Floats) -> Any:
+        learnt = {"coef_": coef, "intercept_": self.center[-1] - self.center[columns] @ coef}
+        return self.scaling.fitted(columns, learnt | self.solver.attributes(columns))
+
+    def _held_out(self) -> Block:
+        return Block(self.scaling.transform(self.block.x[self.test]), self.block.y[self.test])
 
 
 class Metric(NamedTuple):
@@ -88,28 +95,22 @@ _METRICS = {
     "neg_median_absolute_error": Metric(lambda r, _: -np.median(np.abs(r), axis=1), False, 1),
     "neg_max_error": Metric(lambda r, _: -np.abs(r).max(axis=1), False, 1),
 }
-_standard_scorer = cache(get_scorer)
 
 
 class LinearFolds:
     """Gives the scores that its Refitter would, up to rounding, or NaN where it cannot tell."""
 
+    exact = False
+
     def __init__(self, refitter: Refitter, block: Block) -> None:
         self.refitter = refitter
-        estimator, rows = refitter.estimator, MemoryRows(block)
-        terms = Terms.plain([""] * rows.width)
-        whole = Problem(rows, terms, FAMILIES["gaussian"], bool(estimator.fit_intercept))
         with using_threads(refitter.n_jobs):
-            if refitter.folds is None:
-                self.folds = [FoldSummary(whole, block, np.arange(rows.count), estimator)]
-            else:
-                split = Split(rows, refitter.folds)
-                self.folds = [
-                    FoldSummary(whole.on(split.training(k)), block, fold.test, estimator)
-                    for k, fold in enumerate(refitter.folds)
-                ]
+            self.folds = list(_summaries(refitter, block))
         self.erratic = np.unique(np.concatenate([fold.erratic for fold in self.folds]))
-        self.metric, self.response_sd = self._known_metric(), float(np.std(block.y))
+        name = refitter.scorer_among(_METRICS)
+        undefined = name == "r2" and not all(fold.variance for fold in self.folds)
+        self.metric = None if undefined else _METRICS.get(name)
+        self.response_sd = float(np.std(block.y))
         # The size of a poor model's score, against which rounding is measured.
         self.unit = self.response_sd ** (self.metric.power if self.metric else 0)
 
@@ -118,7 +119,10 @@ class LinearFolds:
         """None unless the fast path suits the call, which scores `counts` subsets by size."""
         if (block := eligible_block(refitter, counts)) is None:
             return None
-        linear = LinearFolds(refitter, block)
+        try:
+            linear = LinearFolds(refitter, block)
+        except (TypeError, ValueError):  # from a scaler, whose faults the refits report
+            return None
         # A response given as a column changes the shapes that a scorer would see.
         return linear if linear.metric or np.ndim(refitter.y) == 1 else None
 
@@ -152,31 +156,19 @@ class LinearFolds:
         for subset, coef in zip(marks, coefs, strict=True):
             places, scores = order[subset[order]], np.full((1, len(self.folds)), np.nan)
             if not np.isnan(coef).any():
-                x = self.refitter.x[:, columns[places]]
-                try:
-                    for k, fold in enumerate(self.folds):
-                        fitted = self._fitted(fold, columns[places], coef[k, places])
-                        scores[0, k] = self.refitter.held_out_score(fitted, x[fold.test], fold.test)
-                except Exception:
-                    scores[:] = np.nan  # the refit meets the same failure, and reports it
+                used, each = columns[places], zip(self.folds, coef[:, places], strict=True)
+                scores[0] = self.refitter.scores_of([f.fitted(used, c) for f, c in each], used)
             yield scores
 
-    def _fitted(self, fold: FoldSummary, columns: Ints, coef: Floats) -> Any:
-        fitted = copy(self.refitter.estimator)
-        vars(fitted).pop("feature_names_in_", None)
-        vars(fitted).update(
-            fold.solver.attributes(columns),
-            coef_=coef,
-            intercept_=fold.center[-1] - fold.center[columns] @ coef,
-            n_features_in_=len(columns),
-        )
-        return fitted
 
-    def _known_metric(self) -> Metric | None:
-        scorer = self.refitter.scorer
-        for name, metric in _METRICS.items():
-            standard = _standard_scorer(name)
-            if type(scorer) is type(standard) and vars(scorer) == vars(standard):
-                undefined = name == "r2" and not all(fold.variance for fold in self.folds)
-                return None if undefined else metric
-        return None
+def _summaries(refitter: Refitter, block: Block) -> Iterator[FoldSummary]:
+    estimator, rows = refitter.estimator, MemoryRows(block)
+    intercept = final_step(estimator).fit_intercept
+    whole = Problem(rows, Terms.plain([""] * rows.width), FAMILIES["gaussian"], intercept)
+    split = Split(rows, refitter.folds or [])
+    for k, (train, test) in enumerate(refitter.pairs()):
+        scaling, training = Scaling(estimator), split.training(k) if refitter.folds else rows
+        if scaling.steps:
+            taken = block.take(train)
+            training = MemoryRows(replace(taken, x=scaling.fit_transform(taken.x)))
+        yield FoldSummary(whole.on(training), scaling, block, test)

@@ -17,6 +17,7 @@ from sklearn.utils import get_tags
 from leanfit.mlxtend.features import Features, as_matrix, column_names
 from leanfit.mlxtend.judge import Judge
 from leanfit.mlxtend.linear import LinearFolds
+from leanfit.mlxtend.logistic import LogisticFolds
 from leanfit.mlxtend.refitting import Refitter, split_once
 
 _DEFAULT_SCORING = {"classifier": "accuracy", "regressor": "r2"}
@@ -125,10 +126,10 @@ class FeatureSelector(MetaEstimatorMixin, BaseEstimator, ABC):
             self.est_, self.scorer, x, y, folds, fit_params, self.n_jobs, self.pre_dispatch
         )
         # Without folds or a clone, the user's own estimator is to be left fitted.
-        linear = None
+        fast = None
         if folds or self.clone_estimator:
-            linear = LinearFolds.of(refitter, self._counts(features))
-        return Judge(refitter, linear)
+            fast = LinearFolds.of(refitter, self._counts(features)) or LogisticFolds.of(refitter)
+        return Judge(refitter, fast)
 
     def _metrics(self, keys: Iterable[int], confidence: float) -> dict[int, dict[str, Any]]:
         records = {key: self.subsets_[key] for key in keys}

@@ -16,7 +16,8 @@ class SequentialFeatureSelector(FeatureSelector):
 
     Parameters
     ----------
-    estimator : any scikit-learn estimator. LinearRegression and Ridge are not refitted.
+    estimator : any scikit-learn estimator. LinearRegression, Ridge and LogisticRegression are
+        fast, alone or after scalers in a Pipeline.
     k_features : the size to reach; `(least, most)` for the best size in that range; "best" for the
         best of all sizes; or "parsimonious" for a smaller subset that scores nearly as well.
     forward : start from no columns and add, or else from all and drop.
