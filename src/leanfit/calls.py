@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from leanfit.core.errors import LeanfitError
 from leanfit.core.keywords import Keywords, declared_keywords, sort_keywords
 from leanfit.core.progress import showing_progress
 from leanfit.core.runtime import current_call, using_threads
@@ -21,13 +20,14 @@ from leanfit.design.keywords import DataKeywords
 from leanfit.design.profiles import profiles_of
 from leanfit.design.request import check_alignment, read_request
 from leanfit.report.rerun import call_text
-from leanfit.selection.folds import scheme_of
-from leanfit.selection.keywords import RunKeywords
+from leanfit.selection.folds import fold_labels, scheme_of
+from leanfit.selection.keywords import RunKeywords, ScoreKeywords
 from leanfit.sources.files.keywords import FileKeywords
 from leanfit.sources.streaming.passes import reading_on
 from leanfit.sources.table import FrameTable, Table
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Scoring = TypeVar("Scoring", bound=ScoreKeywords)
 
 INPUT_GROUPS = (DataKeywords, FileKeywords)
 # These would read streamed rows dozens of times.
@@ -62,25 +62,18 @@ def running(keywords: RunKeywords) -> Iterator[None]:
         yield
 
 
-def with_fold_column(given: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A column of fold labels is read as groups, each of which is held out in turn."""
-    if not _names_column(cv := given.get("cv")):
-        return given
-    if given.get("groups") is not None:
-        raise LeanfitError(f"cv={cv!r} names a column of fold labels, which groups would split.")
-    return {**given, "cv": "loo", "groups": cv}
+def with_fold_column(keywords: DataKeywords, cv: Any) -> DataKeywords:
+    return replace(keywords, fold_column=cv) if isinstance(cv, str) and cv != "loo" else keywords
 
 
-def _names_column(cv: Any) -> bool:
-    return isinstance(cv, str) and cv != "loo"
-
-
-def suited(table: Table, cv: Any, meaning: DataKeywords) -> Table:
+def suited(table: Table, scoring: Scoring, meaning: DataKeywords) -> tuple[Table, Scoring]:
     """Folds that name single rows must match the table's, and need them in memory."""
-    if isinstance(cv, pd.Series):
+    if meaning.fold_column is not None:
+        scoring = replace(scoring, cv=fold_labels(table := table.loaded, meaning.fold_column))
+    if isinstance(cv := scoring.cv, pd.Series):
         check_alignment(cv, "cv", table)
     by_groups = isinstance(cv, str) and meaning.groups is not None
-    return table if by_groups or scheme_of(cv, 0) else table.loaded
+    return table if by_groups or scheme_of(cv, 0) else table.loaded, scoring
 
 
 @contextmanager
@@ -88,15 +81,11 @@ def call(
     function: str, formula: Any, data: Any, given: Mapping[str, Any], *groups: type[Keywords]
 ) -> Iterator[tuple[Dataset, list[Any]]]:
     """Check the keywords and read the input. The first group says how the call is run."""
-    *own, data_keywords, file_keywords = sort_keywords(
-        with_fold_column(given), *groups, *INPUT_GROUPS
-    )
-    if _names_column(given.get("cv")):
-        errors = own[0].errors or (None if function == "infer" else "classical")
-        own[0] = replace(own[0], groups_are_folds=True, errors=errors)
+    *own, data_keywords, file_keywords = sort_keywords(given, *groups, *INPUT_GROUPS)
+    data_keywords = with_fold_column(data_keywords, own[0].cv)
     with running(own[0]):
-        choice, request = own[0], read_request(formula, data, data_keywords, file_keywords)
-        table = suited(request.table, choice.cv, data_keywords)
+        request = read_request(formula, data, data_keywords, file_keywords)
+        table, choice = suited(request.table, own[0], data_keywords)
         resampled = function in _RESAMPLING and choice.executor is None
         request = replace(request, table=table.loaded if resampled else table)
         # Summarising by folds adds little to a pass over streamed rows, and may save another.
@@ -108,7 +97,7 @@ def call(
             current.rehearsal = partial(_rehearse, function, dataset.problem.family.name)
         index = table.frame.index if isinstance(table, FrameTable) else None
         text, profiles = call_text(function, formula, data, given), profiles_of(dataset, table)
-        yield replace(dataset, call=text, index=index, profiles=profiles), own
+        yield replace(dataset, call=text, index=index, profiles=profiles), [choice, *own[1:]]
 
 
 def _rehearse(function: str, family: str) -> None:

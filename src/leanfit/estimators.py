@@ -41,9 +41,6 @@ class _SelectionEstimator(BaseEstimator):
         without the training rows.
     """
 
-    # For estimators that were pickled without one.
-    size: int | None = None
-
     def __init__(
         self,
         method: str = "best_subset",

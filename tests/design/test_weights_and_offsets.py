@@ -33,7 +33,7 @@ def test_class_weights_carry_the_evidence_that_the_sandwich_finds(weigh, given):
     assert_allclose(fit.coef, robust.params, atol=1e-7)
     scale = deviance(fit) / robust.deviance
     assert_allclose(peer(frame, frame.w * scale).bse[1:], robust.bse[1:], rtol=0.15)
-    assert "one value for each class" in fit.study.dataset.alerts[0]
+    assert "one value for each outcome" in fit.study.dataset.alerts[0]
 
 
 def test_class_weights_bring_in_no_noise():
@@ -88,3 +88,17 @@ def test_true_offsets_pass_when_they_are_whole_or_confounded():
         y = rng.poisson(np.exp(offset + 1.2 * age - 3))
         fit = lf.fit(age[:, None], y, family="poisson", offset=offset)
         assert_allclose(fit.coef, [-3, 1.2], atol=0.25)
+
+
+@pytest.mark.parametrize("scale", [1 / 400, 1234.5])
+def test_sampling_weights_add_no_evidence_about_survival(scale):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.standard_normal((400, 8)), columns=list("abcdefgh"))
+    data["time"], data["died"] = rng.exponential(np.exp(0.5 * data.a)), rng.random(400) < 0.7
+    weights = scale * rng.uniform(0.5, 1.5, 400)
+    fit = lf.stepwise("Surv(time, died) ~ .", data, weights=weights)
+    assert fit.terms == ("a",) and "rescaled" in fit.alerts[0]
+    plain = lf.fit(fit.formula, data, weights=weights, rescale_weights=False)
+    np.testing.assert_allclose(fit.coef, plain.coef, rtol=1e-6)
+    robust = plain.coef_table(errors="robust")["std_error"]
+    np.testing.assert_allclose(fit.coef_table()["std_error"], robust, rtol=0.15)

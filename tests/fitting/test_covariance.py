@@ -102,6 +102,19 @@ def test_the_command_takes_errors_and_fold_labels_are_not_clusters(tmp_path, cap
         lf.fit("gaussian ~ b", DATA).coef_table(errors="HC3")
 
 
+def test_a_column_of_fold_labels_is_those_labels_and_no_predictor():
+    data = DATA[["gaussian", "b", "few"]]
+    named, given = (
+        lf.stepwise("gaussian ~ .", table, cv=cv, errors="robust")
+        for table, cv in ((data, "few"), (data.drop(columns="few"), data["few"].to_numpy()))
+    )
+    pd.testing.assert_frame_equal(named.path, given.path)
+    pd.testing.assert_frame_equal(named.coef_table(), given.coef_table())
+    models = ["gaussian ~ 1", "gaussian ~ b"]
+    tests = [lf.compare_models(models, data, cv=cv)["p_value"] for cv in ("few", None)]
+    pd.testing.assert_series_equal(*tests)
+
+
 def unequal_variances(rng):
     x = rng.standard_normal((300, 2))
     return x, 2 * x[:, 0] + np.abs(x[:, 0]) ** 1.5 * rng.standard_normal(300), 2, {}

@@ -80,3 +80,6 @@ def test_a_function_never_writes_over_a_table(tmp_path):
         with pytest.raises(lf.LeanfitError, match="overwrite"):
             write(path)
     assert len(pd.read_csv(path)) == 40
+    sales().to_stata(stata := tmp_path / "sales.dta")
+    with pytest.raises(lf.LeanfitError, match="overwrite"):
+        fit.save(stata)

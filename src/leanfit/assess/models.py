@@ -49,12 +49,11 @@ def compare_models(
 def compare_and_describe(
     models: Mapping[str, str] | Sequence[str], data: Any, test: Any, keywords: dict[str, Any]
 ) -> tuple[pd.DataFrame, Summary]:
-    scoring, meaning, reading = sort_keywords(
-        with_fold_column(keywords), ScoreKeywords, *INPUT_GROUPS
-    )
+    scoring, meaning, reading = sort_keywords(keywords, ScoreKeywords, *INPUT_GROUPS)
+    meaning = with_fold_column(meaning, scoring.cv)
     formulas = _named(models)
     with running(scoring):
-        table = suited(table_for(data, meaning, reading), scoring.cv, meaning)
+        table, scoring = suited(table_for(data, meaning, reading), scoring, meaning)
         requests = {n: read_request(text, table, meaning, reading) for n, text in formulas.items()}
         union = build_dataset(_union(list(requests.values())))
         folds = None if scoring.cv is None else draw_folds(scoring.cv, union, scoring.seed)
@@ -181,19 +180,8 @@ def _test_grids(table: pd.DataFrame) -> list[Grid]:
 
 
 def _grid(table: pd.DataFrame) -> Grid:
-    wanted = [
-        "size",
-        "deviance",
-        "r2",
-        "adj_r2",
-        "mallows_cp",
-        "aic",
-        "bic",
-        "qaic",
-        "qbic",
-        "cv_error",
-        "cv_se",
-    ]
+    wanted = ["size", "deviance", "r2", "adj_r2", "mallows_cp", "aic", "bic", "qaic", "qbic"]
+    wanted += ["cv_error", "cv_se"]
     wanted += ["test_rmse", "test_bias", "test_deviance", "test_error_rate", "test_auc"]
     wanted += ["test_concordance"]
     shown = table[[name for name in wanted if name in table]].reset_index()

@@ -6,7 +6,6 @@ options and checks all come from there. Nothing heavy is imported, so that `--he
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -39,8 +38,7 @@ class Keywords:
                 object.__setattr__(self, declared.name, checked)
 
 
-@cache
-def declared_keywords(group: type[Keywords]) -> Mapping[str, tuple[Any, About]]:
+def declared_keywords(group: type[Keywords]) -> dict[str, tuple[Any, About]]:
     """Default and description by name. Plain fields are internal, and not for users."""
     return {f.name: (f.default, f.metadata["about"]) for f in fields(group) if f.metadata}
 

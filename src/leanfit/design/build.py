@@ -160,9 +160,10 @@ def _with_checked_roles(
     without_design = BlockEncoder(roles, Encoder([], {}))
     if roles.offsets and isinstance(response.family.link, Log) and not response.family.joint:
         check_logged(roles.offsets, scan.rows(without_design))
-    if not (roles.weights and response.classes and request.keywords.rescale_weights):
+    takes_counts = response.classes or response.family.partial
+    if not (roles.weights and takes_counts and request.keywords.rescale_weights):
         return design, []
-    effect, alerts = design_effect(scan.rows(without_design), len(response.classes))
+    effect, alerts = design_effect(scan.rows(without_design), response)
     return replace(design, design_effect=effect), alerts
 
 

@@ -97,6 +97,10 @@ class Expression:
         learns = any(function in transforms.FITTED for function in functions)
         return Expression(name, tuple(dict.fromkeys(columns)), text, learns)
 
+    @property
+    def tree(self) -> ast.expr:
+        return _tree(self.source or "")
+
     def missing(self, table: Table) -> Any:
         return np.any([is_missing(table.column(name)) for name in self.columns], axis=0)
 
@@ -110,7 +114,7 @@ class Expression:
         complete = table.take(present)
         try:
             with np.errstate(all="ignore"):
-                value = _Interpreter(complete, state, training).value(_tree(self.source))
+                value = _Interpreter(complete, state, training).value(self.tree)
         except LeanfitError:
             raise
         except (TypeError, ValueError, LookupError, ArithmeticError, AttributeError) as error:
@@ -172,7 +176,7 @@ def _column_name(node: ast.expr) -> str | None:
     return None if dotted is None else unmasked(dotted, quoted=False)
 
 
-def _function_name(call: ast.Call) -> str:
+def function_name(call: ast.Call) -> str:
     name = _dotted_name(call.func) or ast.unparse(call.func)
     return unmasked(name).removeprefix("np.").removeprefix("numpy.")
 
@@ -194,11 +198,11 @@ def _check(node: ast.expr, text: str, columns: list[str], functions: list[str]) 
         case ast.Compare(left, [sign], [right]) if type(sign) in _COMPARISONS:
             parts = [left, right]
         case ast.Call(_, arguments, keywords) if all(k.arg and k.arg[0] != "_" for k in keywords):
-            if _function_name(node) == "cbind":
+            if function_name(node) == "cbind":
                 raise LeanfitError("Write successes / trials as the response, with weights=trials.")
-            if _function_name(node) not in transforms.FUNCTIONS:
-                raise unknown("function", _function_name(node), transforms.FUNCTIONS)
-            functions.append(_function_name(node))
+            if function_name(node) not in transforms.FUNCTIONS:
+                raise unknown("function", function_name(node), transforms.FUNCTIONS)
+            functions.append(function_name(node))
             parts = [*arguments, *(keyword.value for keyword in keywords)]
         case _:
             raise LeanfitError(
@@ -230,7 +234,7 @@ class _Interpreter:
             case ast.Compare(left, [sign], [right]):
                 return truth(self.compare(_COMPARISONS[type(sign)], left, right).astype(float))
             case ast.Call():
-                return self.call(_function_name(node), node)
+                return self.call(function_name(node), node)
         return ast.literal_eval(node)
 
     def number(self, node: ast.expr) -> Any:

@@ -28,8 +28,12 @@ class DataKeywords(Keywords):
     categorical: tuple[str, ...] = keyword((), tuple, "Columns to treat as factors.")
     weights: Any = keyword(None, object, "Prior weights of the rows; for binomial, the trials.")
     rescale_weights: bool = keyword(
-        True, bool, "Keep weights on two classes that cannot be counts from adding evidence."
+        True,
+        bool,
+        "Keep weights on classes or survival times that cannot be counts from adding evidence.",
     )
     offset: Any = keyword(None, object, "A known part of the linear predictor.")
     groups: Any = keyword(None, object, "Labels of rows that must stay in one fold.")
     intercept: bool = keyword(True, bool, "Fit an intercept.")
+    # Internal: the column that `cv` names, which `.` passes over.
+    fold_column: str | None = None

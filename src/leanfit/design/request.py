@@ -70,7 +70,7 @@ def read_request(
     left_out: dict[str, str] = {}
 
     def other_columns(used: Collection[str]) -> list[str]:
-        spoken_for = {*used, *reserved, *keywords.exclude}
+        spoken_for = {*used, *reserved, *keywords.exclude, *filter(None, [keywords.fold_column])}
         left_out.update(unsuitable_columns(table, {*spoken_for, *keywords.keep}))
         passed_over = spoken_for | left_out.keys()
         return [name for name in table.names if name not in passed_over]

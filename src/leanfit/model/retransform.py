@@ -13,7 +13,7 @@ import numpy as np
 from leanfit.core.arrays import Floats
 from leanfit.core.errors import LeanfitError
 from leanfit.core.links import Log
-from leanfit.design.expression import masked
+from leanfit.design.expression import function_name
 from leanfit.design.response import Response
 
 _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10)}
@@ -61,10 +61,9 @@ def retransformation(response: Response) -> Retransformation | None:
     """None unless least squares fits a logarithm or a root, of columns plus perhaps a number."""
     if response.expression.source is None or not response.family.quadratic:
         return None
-    call = ast.parse(masked(response.expression.source).strip(), mode="eval").body
-    if not isinstance(call, ast.Call):
+    if not isinstance(call := response.expression.tree, ast.Call):
         return None
-    if (function := ast.unparse(call.func).split(".")[-1]) not in (*_LOG_OF_BASE, "sqrt"):
+    if (function := function_name(call)) not in (*_LOG_OF_BASE, "sqrt"):
         return None
     inner, shift = call.args[0], float(function == "log1p")
     match inner:

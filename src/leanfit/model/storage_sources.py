@@ -14,7 +14,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from leanfit.core.errors import LeanfitError
-from leanfit.design.expression import Expression, State, masked
+from leanfit.design.expression import Expression, State, function_name
 from leanfit.design.transforms import FITTED
 
 Number = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
@@ -185,12 +185,11 @@ class SourceRecord(Struct, kw_only=True, omit_defaults=True):
 
 def _calls(expression: Expression) -> dict[str, str]:
     """The functions that learn, by their keys in the expression's state."""
-    tree = ast.parse(masked(expression.source or "").strip(), mode="eval")
-    return {str(place): function for place, function in enumerate(_learning_calls(tree), 1)}
+    return {str(place): name for place, name in enumerate(_learning_calls(expression.tree), 1)}
 
 
 def _learning_calls(node: ast.AST) -> Iterator[str]:
     for child in ast.iter_child_nodes(node):
         yield from _learning_calls(child)
-    if isinstance(node, ast.Call) and (name := ast.unparse(node.func).split(".")[-1]) in FITTED:
+    if isinstance(node, ast.Call) and (name := function_name(node)) in FITTED:
         yield name

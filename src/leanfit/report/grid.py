@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from leanfit.core.arrays import Floats
+from leanfit.core.criteria import CRITERIA
 
 # Columns, by name or its ending, whose precision does not depend on the data's units.
 _SHARES = ("r2", "x_variance", "weight", "frequency", "_rate", "auc", "p_value", "seconds")
-_PLAIN_NUMBERS = ("statistic", "size", "df", "blend", "mallows_cp", "aic", "aicc", "bic", "ebic")
-
+_PLAIN_NUMBERS = {"statistic", "size", "df", "blend", "mallows_cp"}
+_PLAIN_NUMBERS |= {name for name, criterion in CRITERIA.items() if criterion.likelihood_based}
 MOST_COEFFICIENTS = 40
 # Where a table is too long, a term of more than this many columns shows only its first few.
 _MANY_LEVELS, _FEW_LEVELS = 10, 5

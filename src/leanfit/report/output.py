@@ -6,16 +6,13 @@ import shutil
 from pathlib import Path
 
 from leanfit.core.errors import LeanfitError
-
-# A file of these kinds may be someone's input.
-_TABLES = {".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".pq", ".ods"}
-_TABLES |= {".xlsx", ".xlsm", ".xlsb", ".xls"}
+from leanfit.sources.files.formats import TABLE_SUFFIXES
 
 
 def write_atomically(path: str | os.PathLike[str], text: str) -> None:
     """Write UTF-8 text so that `path` holds either all of it or what it held before."""
     given = file_path(path)
-    if given.suffix.lower() in _TABLES and given.is_file():
+    if given.suffix.lower() in TABLE_SUFFIXES and given.is_file():
         raise LeanfitError(f"Writing {str(given)!r} would overwrite data. Choose another name.")
     content = text.encode("utf-8", "backslashreplace")
     try:

@@ -75,6 +75,9 @@ GLOSSARY = {
     "bic": "Lack of fit plus a charge for each coefficient that grows with the number of rows. "
     "Lower is better.",
     "ebic": "BIC with a further charge for having many candidates. Lower is better.",
+    "qaic": "AIC that allows for the dispersion. Lower is better.",
+    "qbic": "BIC that allows for the dispersion. Lower is better.",
+    "qebic": "EBIC that allows for the dispersion. Lower is better.",
     "press": "The sum of squared errors when each row is predicted from the others.",
     "cv_error": "The mean squared error or deviance on held-out rows. Lower is better.",
     "cv_se": "The standard error of cv_error.",
@@ -146,9 +149,7 @@ def _the_reason(record: Record) -> list[str]:
     if record.wording.chooser.startswith("size="):
         return [f"Its size was set in advance ({record.wording.chooser})."]
     why = "judges models on rows that they were not fitted to"
-    if record.wording.chooser.startswith("size="):
-        why = "says how large the model is to be"
-    elif record.by in CRITERIA:
+    if record.by in CRITERIA:
         why = "admits more complexity only if the fit improves enough to pay for it"
     elif record.rule == "1se":
         why = "takes the simplest model that predicts held-out rows about as well as the best"

@@ -124,7 +124,7 @@ class Chooser:
     @lazy
     def _grouped(self) -> bool:
         """Whether rows share groups, and there are several to hold out."""
-        if self.choice.groups_are_folds or not self.problem.rows.group_count:
+        if not self.problem.rows.group_count:
             return False
         return 1 < int(np.count_nonzero(self.problem.rows.group_totals()[0])) < self.problem.n
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from leanfit.core.arrays import Ints
-from leanfit.core.errors import LeanfitError
+from leanfit.core.errors import LeanfitError, unknown
 from leanfit.core.folds import (
     Fold,
     FoldScheme,
@@ -19,11 +19,13 @@ from leanfit.core.folds import (
 from leanfit.core.joint import JointLikelihood
 from leanfit.design.dataset import Dataset
 from leanfit.selection.keywords import DEFAULT_FOLDS
-from leanfit.sources.streaming.table import needs_memory
+from leanfit.sources.column import as_levels
+from leanfit.sources.streaming.table import StreamedTable, needs_memory
+from leanfit.sources.table import Table
 
 _FORMS = (
-    "a number of folds, 'loo', a share between 0 and 1 to hold out, one fold label for each row, "
-    "a scikit-learn splitter, or (train, test) pairs of row positions"
+    "a number of folds, 'loo', a share between 0 and 1 to hold out, one fold label for each row "
+    "or their column, a scikit-learn splitter, or (train, test) pairs of row positions"
 )
 _OWN_FOLDS = (
     "For folds of your own, name a column of fold labels as groups, with cv='loo'. "
@@ -37,6 +39,15 @@ def scheme_of(cv: Any, seed: Any, default: int = DEFAULT_FOLDS) -> FoldScheme | 
     if cv is None or (isinstance(cv, Integral) and not isinstance(cv, bool) and int(cv) > 1):
         return FoldScheme(int(cv or default), seeds)
     return FoldScheme(float(cv), seeds) if isinstance(cv, Real) and 0 < float(cv) < 1 else None
+
+
+def fold_labels(table: Table, name: str) -> np.ndarray:
+    if name not in table:
+        raise unknown("column", name, ["loo", *table.names])
+    if isinstance(table, StreamedTable):
+        raise needs_memory(_OWN_FOLDS)
+    levels = as_levels(table.column(name))
+    return pd.Categorical.from_codes(levels.codes, pd.Index(levels.labels)).to_numpy()
 
 
 def draw_folds(cv: Any, dataset: Dataset, seed: Any, default: int = DEFAULT_FOLDS) -> list[Fold]:

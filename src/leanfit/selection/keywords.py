@@ -91,8 +91,6 @@ class ChoiceKeywords(ScoreKeywords):
         "They are the default with groups, and in infer.",
         choices=ERRORS,
     )
-    # Internal: `cv` named a column of fold labels, which was read as the groups.
-    groups_are_folds: bool = False
     executor: Any = keyword(
         None, object, "A concurrent.futures.Executor over which to spread long work."
     )

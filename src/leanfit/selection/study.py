@@ -20,9 +20,9 @@ from leanfit.selection.dispersion import with_dispersion
 from leanfit.selection.folds import draw_folds
 from leanfit.selection.keywords import DEFAULT_FOLDS, ChoiceKeywords
 from leanfit.selection.press import press
+from leanfit.selection.refusals import check_dispersion, check_measure, check_method, check_rule
 from leanfit.selection.shape import with_shape
 from leanfit.selection.split import Split
-from leanfit.selection.suitability import check_dispersion, check_measure, check_method, check_rule
 
 
 class Study(Chooser):

@@ -41,7 +41,7 @@ def housing():
 @pytest.mark.parametrize("case", COX)
 def test_cox_equals_coxph_and_survfit(veteran, case):
     (formula, weights), r = COX[case], R["cox"][case]
-    fit = lf.fit(formula, veteran, weights=weights)
+    fit = lf.fit(formula, veteran, weights=weights, rescale_weights=False)
     assert fit.family == "cox"
     assert fit.coef.to_dict() == pytest.approx(r["coef"], rel=1e-7)
     for name in ("deviance", "aic", "bic"):

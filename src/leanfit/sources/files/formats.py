@@ -21,6 +21,7 @@ _FORMATS = dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"
 _FORMATS |= {".parquet": "parquet", ".pq": "parquet", ".csv": "text", ".tsv": "text"}
 _FORMATS |= dict.fromkeys((".dta", ".sav", ".zsav", ".sas7bdat"), "statistical")
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+TABLE_SUFFIXES = {*_FORMATS, *_CODECS, ".txt", ".dat"}
 
 
 def format_of(path: Path) -> str | None:
