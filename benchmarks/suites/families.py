@@ -9,6 +9,9 @@ from harness import Result, timed, timed_in_r, timed_warm
 from workloads import simulate
 
 FOLDS = 10
+# A peer's search takes longer as terms are less clear. These variances of the linear predictor,
+# times a row's information, come to about 0.3, as in the logistic and ordinal workloads.
+SIGNALS = {"gamma": 0.15, "negative_binomial": 0.25, "tweedie": 0.35}
 
 
 def jobs(seed):
@@ -21,7 +24,7 @@ def jobs(seed):
 
 
 def sample(family, rows, columns, seed):
-    x, _, coef = simulate(rows, columns, 10, 0.5, 0.5, seed)
+    x, _, coef = simulate(rows, columns, 10, 0.5, SIGNALS[family], seed)
     rng, mean = np.random.default_rng([seed, 1]), np.exp(1 + x @ coef)
     if family == "tweedie":
         return x, rng.gamma(rng.poisson(np.sqrt(mean)), np.sqrt(mean))
