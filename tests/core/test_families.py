@@ -1,5 +1,6 @@
 """Negative binomial, gamma and Tweedie models, against MASS, statsmodels and enumeration."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -9,6 +10,8 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import leanfit as lf
+from leanfit.core.block import Block
+from leanfit.core.families import FAMILIES
 from support.files import r_output
 from support.tables import table
 
@@ -74,6 +77,21 @@ def test_fits_equal_statsmodels(family):
     assert fit.dispersion == pytest.approx(peer.scale)
     assert fit.path["deviance"][0] == pytest.approx(peer.deviance)
     assert fit.path["aic"][0] == pytest.approx(peer.aic)
+
+
+@pytest.mark.parametrize("name", ["binomial", "poisson", *NAMES])
+def test_curvature_fades_no_faster_than_declared(name):
+    family = FAMILIES[name]
+    family = replace(family, theta=2.0) if name == "negative_binomial" else family
+    y, eta = np.array([1.0, 1.0, 1.0]), np.array([-2.0, 0.3, 1.5])
+    score, curvature, deviance = family.evaluator(Block(np.empty((3, 0)), y))(eta)
+    assert_allclose([score, curvature], family.derivatives(y, eta))
+    assert_allclose(deviance, family.unit_deviance(y, eta))
+    rate, tilt = family.fading(y, score)
+    for move in (-3, -0.2, 0.2, 3):
+        moved = family.derivatives(y, eta + move)
+        shift = (score - moved.score) / curvature
+        assert (moved.curvature >= curvature * (1 - rate * abs(shift) - tilt * shift) - 1e-12).all()
 
 
 @each_family

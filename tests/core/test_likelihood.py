@@ -7,27 +7,17 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import special
 
 import leanfit as lf
-from leanfit.core.families import FAMILIES, Binomial
+from leanfit.core.canonical import Binomial
+from leanfit.core.families import FAMILIES
 from leanfit.core.likelihood import Derivatives, Likelihood
-from leanfit.core.links import Link, Log
+from leanfit.core.links import Log
 from leanfit.fitting.batch import BatchFitter
 from leanfit.fitting.irls import fit_glm
 from leanfit.fitting.neighbours import Neighbours
 from oracles.glm_cases import problem_of, separable_rows
-
-
-class Probit(Link):
-    def __call__(self, mu):
-        return special.ndtri(mu)
-
-    def inverse(self, eta):
-        return special.ndtr(eta)
-
-    def inverse_derivative(self, eta):
-        return np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi)
+from support.probit import Probit
 
 
 class LogGamma(Likelihood):

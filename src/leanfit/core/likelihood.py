@@ -1,7 +1,7 @@
 """The one interface through which every solver sees the response."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -18,6 +18,20 @@ class Derivatives(NamedTuple):
 
     score: Floats  # minus the gradient
     curvature: Floats  # the working weight of IRLS
+
+
+class Fading(NamedTuple):
+    """A shift t of a row's linear predictor has the reach `rate * |t| + tilt * t`.
+
+    That is the most by which its curvature fades, as a share, if its score changes linearly.
+    """
+
+    rate: float
+    tilt: Floats
+
+
+# From `eta`: the rows' scores, curvatures and unit deviances.
+Evaluator = Callable[[Floats], tuple[Floats, Floats, Floats]]
 
 
 @dataclass(frozen=True)
@@ -119,6 +133,14 @@ class Likelihood(ABC):
             return Derivatives(y - mu, self.variance(mu))
         mu, rate, gain = self._chain_rule(eta)
         return Derivatives((y - mu) * gain, rate * gain)
+
+    def evaluator(self, block: Block) -> Evaluator:
+        """For a search's many steps. A family may share work among the three, and among steps."""
+        return lambda eta: (*self.derivatives(block.y, eta), self.unit_deviance(block.y, eta))
+
+    def fading(self, y: Floats, score: Floats) -> Fading:
+        """Self-concordance allows curvature to fade both ways. A family may know better."""
+        return Fading(float(self.self_concordance), np.zeros(score.shape))
 
     def information(self, eta: Floats) -> Floats:
         """Fisher's: the expected curvature, on which standard errors and leverages rest."""

@@ -7,9 +7,14 @@ import numpy as np
 from scipy import special
 
 from leanfit.core.arrays import Floats
+from leanfit.core.tolerances import TINY
 
 # Capping exponents keeps a wild trial step or held-out row finite, squares included.
 LARGEST_EXPONENT = 300.0
+
+
+def floored_log(values: Floats) -> Floats:
+    return np.log(np.maximum(values, TINY))
 
 
 @dataclass(frozen=True)

@@ -38,12 +38,14 @@ class BatchFitter:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        if problem.rows.held is not None:
+        self.compiled = problem.rows.in_memory
+        if self.compiled:
             facts = response_facts(problem)
             self.tolerance = facts.tolerance
             block = problem.rows.block.dense()
             z, self.center, self.scale = _standardised(block, problem.intercept)
             self.data = _observations(problem, block, z, facts.mean, 1e8 * facts.tolerance)
+            self.evaluate = problem.family.evaluator(block)
 
     def fits(
         self,
@@ -52,7 +54,7 @@ class BatchFitter:
         cutoffs: Floats | None = None,
     ) -> list[Fit | None]:
         """The fit of each list of columns, or None once it is proven to exceed its cutoff."""
-        if self.problem.rows.held is None or any(map(self.problem.absorbs, models)):
+        if not self.compiled or any(map(self.problem.absorbs, models)):
             return [fit_glm(self.problem, *job) for job in zip(models, starts, strict=True)]
         starts = [None if start is None or start.full else start for start in starts]
         if not len(models):
@@ -70,8 +72,12 @@ class BatchFitter:
                 None if s == ABOVE else self.fit_of(batch, m) for m, s in enumerate(batch.status)
             ]
 
-        parts = map_threads(fit_some, slices(len(models), threads * rounds))
-        return [fit for part in parts for fit in part]
+        # Models often come in order of size, so dealing them out evens the threads' work.
+        count, fits = min(threads * rounds, len(models)), list[Fit | None]([None]) * len(models)
+        cuts = [slice(first, None, count) for first in range(count)]
+        for cut, part in zip(cuts, map_threads(fit_some, cuts), strict=True):
+            fits[cut] = part
+        return fits
 
     def seconds(self, width: Any) -> Any:
         """The nominal cost of one Newton step for so many columns."""
@@ -138,7 +144,7 @@ class BatchFitter:
 
     def settle(self, batch: Batch, tolerance: float, reach: float = 0.5) -> Ints:
         """Iterate on the open models, and count the steps of each. Slow ones stay open."""
-        family, data = self.problem.family, self.data
+        data = self.data
         if data.self_concordance == np.inf:
             tolerance = min(tolerance, self.tolerance)
         steps = np.zeros(len(batch.width), dtype=np.int64)
@@ -149,8 +155,7 @@ class BatchFitter:
             checkpoint()
             eta = np.empty((len(active), self.problem.n))
             predict(data, batch, active, eta)
-            values = *family.derivatives(data.y, eta), family.unit_deviance(data.y, eta)
-            iterate(data, batch, active, values, tolerance, reach)
+            iterate(data, batch, active, self.evaluate(eta), tolerance, reach)
             steps[active] += 1
         return steps
 

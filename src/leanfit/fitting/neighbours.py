@@ -33,7 +33,7 @@ class Neighbours:
     def __init__(self, fitter: BatchFitter, fit: Fit) -> None:
         self.fitter, self.fit = fitter, fit
         self.sound = False
-        if fitter.problem.rows.held is not None and fit.full is None:
+        if fitter.compiled and fit.full is None:
             batch = fitter.batch_of([fit.columns], [fit])
             fitter.settle(batch, 1e3 * fitter.tolerance)
             self.sound = batch.status[0] == SETTLED

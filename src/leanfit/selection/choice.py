@@ -14,9 +14,9 @@ from leanfit.compiled.clock import running_seconds
 from leanfit.core.arrays import Bools, Floats
 from leanfit.core.criteria import CRITERIA
 from leanfit.core.errors import LeanfitError
-from leanfit.core.families import NegativeBinomial
 from leanfit.core.joint import JointLikelihood
 from leanfit.core.lazy import lazy
+from leanfit.core.negative_binomial import NegativeBinomial
 from leanfit.core.path import Path, linear_predictors
 from leanfit.core.progress import showing_progress
 from leanfit.core.runtime import using_threads

@@ -15,9 +15,9 @@ from scipy import special
 
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block, is_whole
-from leanfit.core.families import NegativeBinomial
 from leanfit.core.lazy import lazy
 from leanfit.core.likelihood import Likelihood
+from leanfit.core.negative_binomial import NegativeBinomial
 from leanfit.core.path import Path, linear_predictors
 from leanfit.core.problem import Problem
 from leanfit.core.task import Task

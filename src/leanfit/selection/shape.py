@@ -10,10 +10,12 @@ from scipy import special
 from leanfit.core.arrays import Floats
 from leanfit.core.block import Block
 from leanfit.core.errors import LeanfitError
-from leanfit.core.families import FAMILIES, NegativeBinomial, Tweedie
+from leanfit.core.families import FAMILIES
+from leanfit.core.negative_binomial import NegativeBinomial
 from leanfit.core.path import linear_predictors
 from leanfit.core.problem import Problem
 from leanfit.core.rows import Rows
+from leanfit.core.tweedie import Tweedie
 from leanfit.design.dataset import Dataset
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.irls import response_facts

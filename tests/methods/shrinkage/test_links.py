@@ -2,26 +2,23 @@
 
 import numpy as np
 import pytest
-from scipy import sparse, special, stats
+from scipy import sparse
 
 from leanfit.core.block import Block
-from leanfit.core.families import Binomial, Gamma
-from leanfit.core.links import Link, Log
+from leanfit.core.canonical import Binomial
+from leanfit.core.links import Log
 from leanfit.core.problem import Problem
 from leanfit.core.rows import MemoryRows
 from leanfit.core.task import Task
 from leanfit.core.terms import Terms
+from leanfit.core.tweedie import Gamma
 from leanfit.methods.components.pls import pls
 from leanfit.methods.keywords import ComponentKeywords, ElasticNetKeywords
 from leanfit.methods.shrinkage.elastic_net import elastic_net
 from oracles.penalty_conditions import SCORES, correlated, draw_response, worst_violation
+from support.probit import Probit
 
 pytestmark = pytest.mark.filterwarnings("error::leanfit.LeanfitWarning")
-
-
-class Probit(Link):
-    __call__, inverse = staticmethod(special.ndtri), staticmethod(special.ndtr)
-    inverse_derivative = staticmethod(stats.norm.pdf)
 
 
 FAMILIES = {"probit": Binomial(Probit()), "gamma": Gamma(Log())}

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 
 import leanfit as lf
 from leanfit.compiled.model_space import FIXED, FREE
-from leanfit.core.families import FAMILIES, Binomial, Poisson
+from leanfit.core.canonical import Binomial, Poisson
+from leanfit.core.families import FAMILIES
 from leanfit.core.links import Link, Log
 from leanfit.core.runtime import using_threads
 from leanfit.core.task import Task

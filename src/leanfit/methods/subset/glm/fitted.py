@@ -14,7 +14,7 @@ from leanfit.fitting.kernels.newton import ABOVE, OPEN, SETTLED, Batch
 from leanfit.methods.subset.glm.kernels.branch import branch
 from leanfit.methods.subset.glm.kernels.drops import empty_drops
 from leanfit.methods.subset.glm.kernels.nodes import GlmNodes, TreeLimits
-from leanfit.methods.subset.glm.nodes import Opened, own_models, room_for, take
+from leanfit.methods.subset.glm.nodes import Opened, cutoffs, own_models, room_for, take
 
 # A node's own model is fitted only until a step would shift no row by more than this.
 REACH = 0.2
@@ -23,16 +23,14 @@ REACH = 0.2
 def open_fitted(fitter: BatchFitter, tree: TreeLimits, nodes: GlmNodes) -> Opened:
     """Bound each node's own model, fit it if it may be an incumbent, and branch."""
     members, batch = nodes.state != OUT, own_models(fitter, nodes)
-    upper = np.where(nodes.lower < np.inf, tree.upper, -np.inf)
-    batch.cutoff[:] = upper.max(axis=1)
+    batch.cutoff[:], own_cutoffs = cutoffs(nodes, tree)
     steps = fitter.settle(batch, np.inf, REACH)
     careful = _bound_unsettled(fitter, batch)
     free = np.count_nonzero(nodes.state == FREE, axis=1)
     children, parents = room_for(free.sum(), nodes), np.empty(free.sum(), dtype=np.int64)
     drops = empty_drops(batch.columns.shape[1], free.max(), fitter.data.z)
     born = branch(fitter.data, batch, tree, nodes, drops, children, parents)
-    own = (members @ tree.charges)[:, None] == np.arange(len(tree.upper))
-    batch.cutoff[:] = np.where(own, upper, -np.inf).max(axis=1)
+    batch.cutoff[:] = own_cutoffs
     models = [(members[m], fit) for m, fit in _fit_contenders(fitter, batch, careful).items()]
     seconds = (steps + 2) * fitter.seconds(batch.width)  # branching costs about two steps
     # Contenders that are separated or aliased were finished by `fit_glm` too.

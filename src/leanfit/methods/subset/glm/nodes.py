@@ -43,6 +43,14 @@ def slack(nodes: GlmNodes, tree: TreeLimits) -> Floats:
     return (np.where(nodes.lower < np.inf, tree.upper, -np.inf) - nodes.lower).max(axis=1)
 
 
+def cutoffs(nodes: GlmNodes, tree: TreeLimits) -> tuple[Floats, Floats]:
+    """The largest deviance of interest: for any model of each node, and for its own if new."""
+    members, upper = nodes.state != OUT, np.where(nodes.lower < np.inf, tree.upper, -np.inf)
+    own = (members @ tree.charges)[:, None] == np.arange(len(tree.upper))
+    own[(members[:, None] == tree.incumbents).all(axis=2).any(axis=1)] = False
+    return upper.max(axis=1), np.where(own, upper, -np.inf).max(axis=1)
+
+
 def own_models(fitter: BatchFitter, nodes: GlmNodes) -> Batch:
     problem, present = fitter.problem, np.empty(nodes.position.shape, dtype=bool)
     present[:, 0], present[:, 1:] = problem.intercept, (nodes.state != OUT)[:, problem.terms.owner]

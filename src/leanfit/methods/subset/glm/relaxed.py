@@ -7,8 +7,6 @@ import numpy as np
 
 from leanfit.compiled.model_space import FREE
 from leanfit.core.arrays import Floats, Ints
-from leanfit.core.families import Binomial, Poisson
-from leanfit.core.likelihood import Likelihood
 from leanfit.core.tolerances import DEVIANCE_ERROR, TINY
 from leanfit.fitting.batch import BatchFitter
 from leanfit.fitting.kernels.duality import FORECAST_ERROR
@@ -73,13 +71,13 @@ def _linear_predictors(fitter: BatchFitter, batch: Batch) -> Floats:
 def _expand(fitter: BatchFitter, nodes: GlmNodes, batch: Batch) -> Quadratics:
     """Minimise each node's damped quadratic, leaving the shift from its anchor in the batch."""
     data, family, anchor = fitter.data, fitter.problem.family, nodes.anchor.astype(float)
-    score, curvature = family.derivatives(data.y, anchor)
-    rate, tilt = _rates(family, data.y, score)
+    score, curvature, unit_deviance = fitter.evaluate(anchor)
+    rate, tilt = family.fading(data.y, score)
     prior, away = data.prior * (nodes.damping > 0), _linear_predictors(fitter, batch) - anchor
     np.multiply(np.maximum(curvature, TINY) * prior, nodes.damping, out=batch.weights)
     score *= prior
     np.subtract(score, batch.weights * away, out=batch.shift)
-    deviance = np.vecdot(prior, family.unit_deviance(data.y, anchor)) * (1 - DEVIANCE_ERROR)
+    deviance = np.vecdot(prior, unit_deviance) * (1 - DEVIANCE_ERROR)
     deviance -= np.vecdot(away, score + batch.shift)
     expand_all(data, batch)
     batch.shift[:] += away
@@ -110,15 +108,3 @@ def _expand(fitter: BatchFitter, nodes: GlmNodes, batch: Batch) -> Quadratics:
         tilt=tilt,
         caution=np.sqrt(1 + light / (curvature + _LIGHTEST * light + TINY)),
     )
-
-
-def _rates(family: Likelihood, y: Floats, score: Floats) -> tuple[float, Floats]:
-    """The `rate` and `tilt` of Quadratics.
-
-    Self-concordance allows curvature to fade both ways. Where the dual variable is the mean and
-    its variance is concave, the variance lies above its chords to the ends of the range: so a
-    logistic row fades at the rate mu upwards and 1 - mu downwards, a Poisson row only downwards.
-    """
-    if family.canonical and isinstance(family, Binomial | Poisson):
-        return 0.5, (y - score) / family.bounds[1] - 0.5
-    return float(family.self_concordance), np.zeros(score.shape)

@@ -14,7 +14,7 @@ from leanfit.fitting.fit import Fit
 from leanfit.fitting.neighbours import Forecast
 from leanfit.methods.subset.glm.kernels.branch import branch_on_bounds
 from leanfit.methods.subset.glm.kernels.nodes import GlmNodes, TreeLimits
-from leanfit.methods.subset.glm.nodes import Opened, joined, room_for, take
+from leanfit.methods.subset.glm.nodes import Opened, cutoffs, joined, room_for, take
 
 
 class Node(NamedTuple):
@@ -35,11 +35,9 @@ class Examined(NamedTuple):
 
 def open_singly(examine: Callable[[Node], Examined], tree: TreeLimits, nodes: GlmNodes) -> Opened:
     families, models, seconds = [], [], []
-    for m, state in enumerate(nodes.state):
+    for m, (state, *limits) in enumerate(zip(nodes.state, *cutoffs(nodes, tree), strict=True)):
         members, free = state != OUT, np.flatnonzero(state == FREE)
-        upper = np.where(nodes.lower[m] < np.inf, tree.upper, -np.inf)
-        own = upper[members @ tree.charges :][:1].max(initial=-np.inf)
-        found = examine(Node(members, free, nodes.position[m], upper.max(), own))
+        found = examine(Node(members, free, nodes.position[m], *limits))
         seconds.append(found.seconds)
         models += [(members, found.fit)] if found.fit else []
         families.append(_children(tree, take(nodes, np.array([m])), free, found))

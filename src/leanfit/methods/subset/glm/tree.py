@@ -148,7 +148,8 @@ class GlmTree:
         upper = _windows(by_size, self.uncharged, -np.inf).max(axis=1)
         price, starts = _DISCOUNT * self._price(), self.fitter.problem.terms.starts
         favour = np.where(self.incumbents.best[0].members, _FAVOUR * price, 0.0)
-        return TreeLimits(starts, self.charges, self.rules, upper, price, favour)
+        known = np.array([model.members for model in self.incumbents.of_size.values()])
+        return TreeLimits(starts, self.charges, self.rules, upper, price, favour, known)
 
     def _price(self) -> float:
         """The criterion's charge near the winner or, if it allows one size, a column's gain."""

@@ -37,6 +37,7 @@ class TreeLimits(NamedTuple):
     upper: Floats  # by charge: the largest deviance of interest
     price: float  # about what a column must gain to be worth its place
     favour: Floats  # by term: what is added to its Wald statistic when terms are ranked
+    incumbents: Bools  # the terms of each
 
 
 @vector_helper
