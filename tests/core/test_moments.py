@@ -23,9 +23,10 @@ def scatter(x, y, weights):
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shift", [0, 1e6])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_moments_of_many_strips(order, shift, weighted):
+@pytest.mark.parametrize("shape", [(9001, 50), (400, 300)], ids=["many strips", "wide"])
+def test_moments_of_dense_rows(order, shift, weighted, shape):
     rng = np.random.default_rng(0)
-    x, y = np.array(rng.normal(shift, size=(9001, 50)), order=order), rng.normal(size=9001)
+    x, y = np.array(rng.normal(shift, size=shape), order=order), rng.normal(size=shape[0])
     x[:, 7] = 0.1
     weights = rng.uniform(0.1, 3, len(y)) if weighted else np.ones(len(y))
     moments = Moments.of(Block(x, y, weights if weighted else None))

@@ -5,7 +5,8 @@ both, a constant column comes out as exactly zero.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -17,7 +18,7 @@ from leanfit.core.runtime import slices
 # Subtracting rows may shrink a sum of squares to this share before too many digits are lost.
 _CANCELLATION = 1e-2
 
-# A strip of rows with this many cells stays in cache from one product to the next.
+# A strip of rows with this many cells stays in cache from its copy to its product.
 _STRIP_CELLS = 110_000
 # Adding up the cross products of shorter strips costs more than the cache saves.
 _LEAST_STRIP_HEIGHT = 384
@@ -33,21 +34,10 @@ class Moments:
 
     @staticmethod
     def of(block: Block) -> "Moments":
-        weights = block.weights_or_ones
-        width = block.x.shape[1]
-        moved = np.zeros(width + 1)
-        if block.sparse:
-            x, moved[:width] = shifted_sparse(block)
-            block = replace(block, x=x)
-        origin = np.append(_origin(block), _typical(block.target)[0])
-        target = block.target - origin[width]
-        multipliers = np.stack([weights, weights * target])
-        gram = np.empty((width + 1, width + 1))
-        sums = _products(block, origin[:width], multipliers, gram[:width, :width])
-        gram[width] = gram[:, width] = np.append(sums[1], multipliers[1] @ target)
-        weight = float(weights.sum())
-        mean = np.append(sums[0], weights @ target) / weight
-        return Moments(weight, moved + origin + mean, _add_outer(gram, -weight, mean))
+        is_narrow = block.x.shape[1] * _LEAST_STRIP_HEIGHT <= _STRIP_CELLS and not block.sparse
+        weight, origin, sums, squares = (_by_strips if is_narrow else _all_at_once)(block)
+        mean = sums / weight
+        return Moments(weight, origin + mean, _add_outer(squares, -weight, mean))
 
     @staticmethod
     def merged(parts: Sequence["Moments"]) -> "Moments":
@@ -134,33 +124,61 @@ def _typical(values: Floats) -> tuple[Floats, Floats]:
     return sample[len(sample) // 2], sample[-1] - sample[0]
 
 
-def _origin(block: Block) -> Floats:
-    """What to subtract before multiplying: nothing, and so no copy, if all columns lie near 0."""
-    if not block.sparse:
-        middle, spread = _typical(block.x)
-        if (np.abs(middle) > 4 * spread).any():
-            return middle
-    return np.zeros(block.x.shape[1])
+def _origin(x: Floats) -> Floats:
+    """What to subtract before multiplying: nothing, which is quicker, if all columns lie near 0."""
+    middle, spread = _typical(x)
+    return middle if (np.abs(middle) > 4 * spread).any() else np.zeros(len(middle))
 
 
-def _products(block: Block, origin: Floats, multipliers: Floats, squares: Floats) -> Floats:
-    """`multipliers @ x`, with x measured from the origin. `squares` receives its weighted x'x."""
-    sums, is_shifted = np.zeros((len(multipliers), len(origin))), origin.any()
-    height = _STRIP_CELLS // max(len(origin), 1)
-    is_cut = height >= _LEAST_STRIP_HEIGHT and not block.sparse
-    for rows in slices(len(block), len(block) // height if is_cut else 1):
-        x = block.x[rows] if is_cut else block.x
-        x = x - origin if is_shifted else x
-        sums += multipliers[:, rows] @ x
-        if block.weights is not None:
-            x = x * np.sqrt(block.weights[rows])[:, None]
-        if block.sparse:
-            squares[:] = (x.T @ x).toarray()
-        elif rows.start == 0:
-            np.matmul(x.T, x, out=squares)
+class _Sums(NamedTuple):
+    """The weighted sums and cross products of [x, target], as measured from an origin."""
+
+    weight: float
+    origin: Floats
+    sums: Floats
+    squares: Floats
+
+
+def _by_strips(block: Block) -> _Sums:
+    """Each strip is copied beside its target and a column of ones, so one product gives all."""
+    x, target, (count, width) = block.x, block.target, block.x.shape
+    origin, level = _origin(x), _typical(target)[0]
+    cuts, is_shifted = slices(count, 1 + count * (width + 2) // _STRIP_CELLS), origin.any()
+    shape = (count // len(cuts) + 1, width + 2)
+    room = np.empty(shape, order="F" if x.strides[0] <= x.strides[1] else "C")
+    total = np.zeros((width + 2, width + 2))
+    for rows in cuts:
+        strip = room[: rows.stop - rows.start]
+        if is_shifted:
+            np.subtract(x[rows], origin, out=strip[:, :width])
         else:
-            squares += x.T @ x
-    return sums
+            strip[:, :width] = x[rows]
+        strip[:, width], strip[:, -1] = target[rows] - level, 1.0
+        if block.weights is not None:
+            strip *= np.sqrt(block.weights[rows])[:, None]
+        total += strip.T @ strip
+    weight = float(count if block.weights is None else block.weights.sum())
+    return _Sums(weight, np.append(origin, level), total[-1, :-1], total[:-1, :-1].copy())
+
+
+def _all_at_once(block: Block) -> _Sums:
+    """For wide or sparse rows, which are copied only if they must be shifted or weighted."""
+    if block.sparse:
+        x, origin = shifted_sparse(block)
+    else:
+        origin = _origin(block.x)
+        x = block.x - origin if origin.any() else block.x
+    weights, level = block.weights_or_ones, _typical(block.target)[0]
+    target, squares = block.target - level, np.empty((len(origin) + 1, len(origin) + 1))
+    sums, squares[-1] = (np.append(v @ x, v @ target) for v in (weights, weights * target))
+    squares[:, -1] = squares[-1]
+    if block.weights is not None:
+        x = x * np.sqrt(weights)[:, None]
+    if block.sparse:
+        squares[:-1, :-1] = (x.T @ x).toarray()
+    else:
+        np.matmul(x.T, x, out=squares[:-1, :-1])
+    return _Sums(float(weights.sum()), np.append(origin, level), sums, squares)
 
 
 def _add_outer(gram: Floats, factor: float, vector: Floats) -> Floats:
