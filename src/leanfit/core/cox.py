@@ -78,7 +78,7 @@ class RiskSets(Sample):
         means = means.astype(float, copy=False)
         return scaled @ scaled.T - means @ means.T
 
-    def reach(self, intercepts: Floats, moves: Floats, shifts: Floats) -> Floats:
+    def reach(self, intercepts: Floats, eta: Floats, moves: Floats, shifts: Floats) -> Floats:
         return np.ptp(shifts[:, 0], axis=1)
 
     def score_residuals(self, intercepts: Floats, eta: Floats, z: Floats) -> Floats:

@@ -30,7 +30,7 @@ class Sample(ABC):
     """The likelihood of a block's rows, which it takes in its own `order`.
 
     `z` has one column of the design to a row. `eta` is by model, predictor and row, and holds the
-    offset but not the intercepts. `hessian` and `score_residuals` take one model.
+    offset but not the intercepts. `hessian`, `reach` and `score_residuals` take one model.
     """
 
     # The intercepts of the model without columns.
@@ -50,7 +50,7 @@ class Sample(ABC):
         """Of half the deviance, in the position."""
 
     @abstractmethod
-    def reach(self, intercepts: Floats, moves: Floats, shifts: Floats) -> Floats:
+    def reach(self, intercepts: Floats, eta: Floats, moves: Floats, shifts: Floats) -> Floats:
         """For moves of these intercepts and shifts of `eta`, the u of kernels/duality.py.
 
         The deviance is a sum of terms, and none has a linearised dual variable that changes by

@@ -57,6 +57,9 @@ class _Softmax(Sample):
         self.contrasts, self.predictors = contrasts, len(contrasts)
         self.y = block.y.astype(np.int64)
         self.observed = contrasts[:, self.y] * self.weights
+        self.root_weights, self.pairs = np.sqrt(self.weights), np.triu_indices(len(totals), 1)
+        apart = contrasts.T[self.pairs[0]] - contrasts.T[self.pairs[1]]
+        self.pair_squares = apart[:, :, None] * apart[:, None]
         differences = contrasts[:, 1:] - contrasts[:, :1]
         self.null_intercepts = np.linalg.solve(differences.T, np.log(totals[1:] / totals[0]))
 
@@ -71,18 +74,23 @@ class _Softmax(Sample):
         return Scores(deviance, rows.sum(axis=2), rows)
 
     def hessian(self, intercepts: Floats, eta: Floats, z: Floats) -> Floats:
-        chances = np.exp(self._logits(intercepts, eta))
-        chances /= chances.sum(axis=0)
-        z, m, means = _with_ones(z), self.predictors, self.contrasts @ chances
-        hessian, scaled = np.empty((len(z), m, len(z), m)), np.empty_like(z)
-        for a, contrast in enumerate(self.contrasts):
-            covariances = (self.contrasts[a:] * contrast) @ chances - means[a:] * means[a]
-            for b, weights in enumerate(covariances * self.weights, a):
-                hessian[:, a, :, b] = hessian[:, b, :, a] = np.multiply(z, weights, scaled) @ z.T
-        return hessian.reshape(len(z) * m, -1)
+        """A sum over pairs of classes, in which nothing cancels when a class is nearly certain."""
+        roots, m = np.sqrt(self._chances(intercepts, eta) * self.root_weights), self.predictors
+        width, (first, second) = len(z) + 1, self.pairs
+        scaled, grams = np.empty((width, z.shape[1])), np.empty((len(first), width, width))
+        for a, b, gram in zip(first, second, grams, strict=True):
+            np.multiply(z, np.multiply(roots[a], roots[b], scaled[0]), scaled[1:])
+            np.matmul(scaled, scaled.T, gram)
+        hessian = np.tensordot(grams, self.pair_squares, (0, 0))
+        return hessian.transpose(0, 2, 1, 3).reshape(width * m, -1)
 
-    def reach(self, intercepts: Floats, moves: Floats, shifts: Floats) -> Floats:
-        return -self._logits(moves, shifts).min(axis=(1, 2))
+    def reach(self, intercepts: Floats, eta: Floats, moves: Floats, shifts: Floats) -> Floats:
+        """A chance falls by the share by which its class moves less than the row's mean class."""
+        chances, reaches = self._chances(intercepts, eta), np.empty(len(moves))
+        for k, (move, shift) in enumerate(zip(moves, shifts, strict=True)):
+            logits = self.contrasts.T @ (shift + move[:, None])
+            reaches[k] = (np.einsum("ki,ki->i", chances, logits) - logits.min(axis=0)).max()
+        return reaches
 
     def score_residuals(self, intercepts: Floats, eta: Floats, z: Floats) -> Floats:
         rows = self.scores(intercepts[None], eta[None]).rows
@@ -93,6 +101,11 @@ class _Softmax(Sample):
 
     def as_position(self, intercept: Any, coef: Floats) -> tuple[Floats, Floats]:
         return self.contrasts @ intercept, coef @ self.contrasts.T
+
+    def _chances(self, intercepts: Floats, eta: Floats) -> Floats:
+        chances = np.exp(self._logits(intercepts, eta))
+        chances /= chances.sum(axis=0)
+        return chances
 
     def _logits(self, intercepts: Floats, eta: Floats) -> Floats:
         """By class and row, against each row's highest."""

@@ -91,7 +91,7 @@ class _CumulativeLogit(Sample):
         hessian[r:, r:] = scaled @ scaled.T
         return hessian
 
-    def reach(self, intercepts: Floats, moves: Floats, shifts: Floats) -> Floats:
+    def reach(self, intercepts: Floats, eta: Floats, moves: Floats, shifts: Floats) -> Floats:
         highest, lowest = shifts.max(axis=(1, 2)), shifts.min(axis=(1, 2))
         logistic = np.maximum(highest + moves.max(axis=1), -lowest - moves.min(axis=1))
         # The conjugate of a gap's term bends twice as fast as that of a logistic one.

@@ -61,7 +61,7 @@ class BatchFitter:
             return []
         limits = np.full(len(models), np.inf) if cutoffs is None else cutoffs
         width = max(map(len, models)) + 1
-        threads = thread_count() if len(models) * self.seconds(width) > THREAD_SECONDS else 1
+        threads = thread_count() if self.is_thread_worthy(len(models), width) else 1
         rounds = -(-len(models) // (threads * self.capacity(width)))
 
         def fit_some(cut: slice) -> list[Fit | None]:
@@ -82,6 +82,9 @@ class BatchFitter:
     def seconds(self, width: Any) -> Any:
         """The nominal cost of one Newton step for so many columns."""
         return 3e-11 * (self.problem.n + 6 * width + 50) * (width * (width + 12) // 2 + 300)
+
+    def is_thread_worthy(self, models: int, width: int) -> bool:
+        return bool(models * self.seconds(width) > THREAD_SECONDS)
 
     @property
     def careful_seconds(self) -> float:

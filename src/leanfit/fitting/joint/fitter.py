@@ -29,6 +29,8 @@ from leanfit.fitting.variances import means_and_variances
 _AT_ONCE = 32
 # The latest fits keep their expansions, since a search asks next about their neighbours.
 _REMEMBERED = 8
+# A quicker step, in nominal seconds, is mostly Python, so that threads would wait for each other.
+_THREAD_SECONDS = 3e-3
 
 
 class JointFitter:
@@ -106,6 +108,9 @@ class JointFitter:
         """The nominal cost of one Newton step for so many columns."""
         m = self.sample.predictors
         return 1.5e-4 + self.problem.n * m * (3e-8 + width * (3e-9 + 4e-11 * m * width))
+
+    def is_thread_worthy(self, models: int, width: int) -> bool:
+        return bool(self.seconds(width) > _THREAD_SECONDS)
 
     def raised(self, deviance: Floats) -> Floats:
         """These deviances plus what rounding could hide."""
@@ -197,4 +202,4 @@ class JointNeighbours:
 
     def _reach(self, moves: Floats, shifts: Floats) -> Floats:
         intercepts = self.point.intercepts
-        return self.sample.reach(intercepts, moves[:, : len(intercepts)], shifts)
+        return self.sample.reach(intercepts, self.point.eta, moves[:, : len(intercepts)], shifts)

@@ -81,7 +81,7 @@ def expanded(sample: Sample, z: Floats, position: Floats, highest: float) -> Exp
     score, hessian = sample.gradients(z, scores)[0], sample.hessian(intercepts[0], eta[0], z)
     step, sound = _solved(hessian, score, sample.weights.sum())
     moves = step[None, : intercepts.shape[1]]
-    reach = float(sample.reach(intercepts[0], moves, sample.shifts(z, step[None]))[0])
+    reach = float(sample.reach(intercepts[0], eta[0], moves, sample.shifts(z, step[None]))[0])
     deviance = float(scores.deviance[0])
     return Expansion(position, intercepts[0], eta[0], deviance, score, hessian, step, reach, sound)
 

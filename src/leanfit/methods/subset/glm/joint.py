@@ -24,7 +24,7 @@ _MOST_ENUMERATED = 1e4
 _FEW_TERMS = 16
 # A node's own model is fitted until a step promises no more deviance than this, for each unit of
 # a row's weight, unless it may be an incumbent.
-_ROUGH = 0.02
+_ROUGH = 0.5
 # Nominal seconds of a node's branching, and the rounds of swaps about the best model.
 _BRANCHING, _ROUNDS = 6e-4, 20
 

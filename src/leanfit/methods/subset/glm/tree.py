@@ -13,7 +13,6 @@ from leanfit.compiled.model_space import FIXED, FREE
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.runtime import map_threads, slices, thread_count
 from leanfit.core.tolerances import TINY
-from leanfit.fitting.batch import THREAD_SECONDS
 from leanfit.fitting.fitters import Fitter
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.methods.subset.engine import Budget, now
@@ -172,7 +171,7 @@ class GlmTree:
         self, tree: TreeLimits, nodes: GlmNodes, which: Ints, budget: Budget
     ) -> list[tuple[Ints, Opened]]:
         """Open these of the nodes, in parts that are each of one kind."""
-        jobs, worthy = [], len(which) * self.fitter.seconds(self.fitter.problem.p) > THREAD_SECONDS
+        jobs, worthy = [], self.fitter.is_thread_worthy(len(which), self.fitter.problem.p)
         for kind in (which[nodes.patience[which] > 0], which[nodes.patience[which] == 0]):
             cuts = slices(len(kind), thread_count() if worthy else 1)
             jobs += [kind[cut] for cut in cuts if len(kind)]
