@@ -151,3 +151,17 @@ def test_rows_that_are_not_in_memory(family, l1_ratio):
     )
     for name in ("coef", "intercept", "deviance", "df"):
         np.testing.assert_allclose(getattr(passed, name), getattr(held, name), atol=1e-6)
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+def test_wide_discrete_columns_with_many_copies(standardize):
+    rng = np.random.default_rng(5)
+    distinct = 1.0 * (rng.random((40, 150)) < 0.2)
+    x = np.hstack([distinct, 1 - distinct[:, :90], 3 * distinct[:, 60:]])
+    y, weights = np.round(distinct[:, ::9].sum(axis=1)), rng.integers(1, 3, 40)
+    shared = {"standardize": standardize, "weights": weights, "family": "gaussian"}
+    fit = lf.lasso(x, y, by="ebic", tol=TOL, **shared)
+    assert violation_of(fit, x, y, **shared) < ALLOWED
+    later = fit.coef_path.to_numpy()[:, 151:]
+    assert not later[:, :90].any()
+    assert later[:, 90:].any() != standardize

@@ -14,10 +14,16 @@ from leanfit.core.runtime import using_threads
 from leanfit.core.task import Task
 from leanfit.core.terms import Terms
 from leanfit.methods.keywords import ElasticNetKeywords
+from leanfit.methods.shrinkage import losses, solver
 from leanfit.methods.shrinkage.elastic_net import elastic_net
 from oracles.penalty_conditions import correlated, draw_response, violation_of
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+def take_as_large(monkeypatch):
+    for module in (losses, solver):
+        monkeypatch.setattr(module, "WALKED_CELLS", 0)
 
 
 def hard_case(name, family):
@@ -37,8 +43,11 @@ def hard_case(name, family):
 @pytest.mark.parametrize(
     "name", ["wide", "many", "collinear", "rare", "extreme", "outliers", "far"]
 )
+@pytest.mark.parametrize("walked", [True, False])
 @using_threads(1)
-def test_a_fold_is_within_tol_of_the_least_objective(name, l1_ratio, family):
+def test_a_fold_is_within_tol_of_the_least_objective(walked, name, l1_ratio, family, monkeypatch):
+    if not walked:
+        take_as_large(monkeypatch)
     x, y = hard_case(name, family)
     problem = Problem(MemoryRows(Block(x, y)), Terms.plain([""] * x.shape[1]), FAMILIES[family])
     keywords = ElasticNetKeywords(l1_ratio=l1_ratio)
@@ -59,7 +68,10 @@ def test_a_fold_is_within_tol_of_the_least_objective(name, l1_ratio, family):
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
-def test_tall_paths_meet_the_kkt_conditions_and_keep_the_first_copy(family):
+@pytest.mark.parametrize("walked", [True, False])
+def test_tall_paths_meet_the_kkt_conditions_and_keep_the_first_copy(walked, family, monkeypatch):
+    if not walked:
+        take_as_large(monkeypatch)
     rng = np.random.default_rng(0)
     x = correlated(rng, 1500, 11)
     x[:, 10], x[:, 7] = 3 * x[:, 0] + 1, -x[:, 2]

@@ -28,6 +28,8 @@ Result = TypeVar("Result")
 # A mean this many deviations from 0 is subtracted before products, not after.
 _FAR = 1e3
 _PIECE_CELLS = 1 << 18
+# With more cells, a pass for each lambda would wait for memory.
+WALKED_CELLS = 1 << 20
 
 
 class Values(NamedTuple):
@@ -43,6 +45,8 @@ class Loss(ABC):
     family: Likelihood
     n: int
     dear_passes = False
+    # Whether `walked` serves it.
+    is_walked = False
     # Of a gradient, as a share of the largest that it could be.
     rounding = LOSS_ROUNDING
     # The leading coordinates, which are intercepts.
@@ -105,7 +109,20 @@ class ColumnLoss(Loss):
     z: Any
     response: Block  # its weights sum to 1
 
+    @property
+    def is_walked(self) -> bool:  # type: ignore[override]
+        is_dense = not sparse.issparse(self.z)
+        return is_dense and not self.family.quadratic and self.z.size <= WALKED_CELLS
+
     def values(self, coef: Floats, whole: bool = True) -> Values:
+        if not (whole and self.is_walked):
+            return self._values(coef, whole)
+        # A whole path at once would not stay in the cache.
+        runs = slices(len(coef), min(len(coef) * self.z.shape[1] >> 16, len(coef) // 4))
+        parts = map_threads(lambda run: self._values(coef[run], whole), runs)
+        return Values(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _values(self, coef: Floats, whole: bool) -> Values:
         score, *sums = _scores(self.family, self.response, self._eta(coef), whole)
         return Values(np.ascontiguousarray(score @ self.z.T), *sums)
 
@@ -193,6 +210,15 @@ class RowLoss(Loss):
             block.take(cut) for cut in slices(len(block), min(4, block.x.size // _PIECE_CELLS))
         ]
         return total_of(map_threads(by_pieces, parts)) / self.weight
+
+
+def columns_of(problem: Problem, scaling: Scaling, block: Block) -> ColumnLoss:
+    """The loss on a scaled copy of a dense block."""
+    z = np.empty((problem.p + 1, len(block)))
+    z[0] = problem.intercept
+    scaling.scaled(np.subtract(block.x, scaling.mean, out=z[1:].T), z[1:].T)
+    shares = block.weights_or_ones / problem.weight
+    return ColumnLoss(problem.family, problem.n, z, Block(z[:0].T, block.y, shares, block.offset))
 
 
 def thin_product(coef: Floats, matrix: Floats) -> Floats:

@@ -11,6 +11,7 @@ from leanfit.methods.shrinkage.objective import Objective
 from leanfit.methods.shrinkage.proximal import accelerated
 from leanfit.methods.shrinkage.quadratic import QuadraticModel
 from leanfit.methods.shrinkage.undamped import approached
+from leanfit.methods.shrinkage.walk import WIDEST, walked
 
 # Up to this many cells a step takes longer to call than to compute, so all lambdas share each step.
 _SMALL = 30_000
@@ -52,36 +53,41 @@ def joined(parts: list[Solutions]) -> Solutions:
 
 
 def solve_path(objective: Objective, lambdas: Floats, known: Solutions) -> Iterator[Solutions]:
-    """Solutions for runs of the lambdas, in order. `known` ends with the nearest to the first."""
+    """Solutions for runs of the lambdas, in order. `known` ends with the nearest to the first.
+
+    A quick solver goes first, and the safe one ends its work.
+    """
     while len(lambdas):
-        count = _batch_length(objective, known.coef[-1])
-        batch, lambdas = lambdas[:count], lambdas[count:]
-        found = Solutions(known.columns, batch, *_solved(objective, batch, known))
+        coef, excess = _quickly(objective, lambdas, known)
+        batch, lambdas = lambdas[: len(coef)], lambdas[len(coef) :]
+        loss, gap = np.full(len(coef), np.nan), excess + (np.inf if objective.certified else 0)
+        if (rest := ~(gap <= objective.goal)).any():
+            points = minimised(objective, batch[rest], coef[rest])
+            coef[rest], loss[rest], gap[rest] = points.coef, points.loss, points.gap
+        found = Solutions(known.columns, batch, coef, loss, gap)
         known = joined([known.rows(slice(-1, None)), found.rows(slice(-2, None))])
         yield found
 
 
-def _solved(
-    objective: Objective, lambdas: Floats, known: Solutions
-) -> tuple[Floats, Floats, Floats]:
-    """Coefficients, losses and gaps. A quick solver goes first, and the safe one ends its work."""
-    coef = _predicted(known, lambdas, objective.loss.intercepts)
-    coef = objective.loss.admitted(coef, known.coef[-1])
-    loss, gap = np.full((2, len(lambdas)), np.nan)
-    if objective.loss.family.quadratic:
-        if not objective.loss.is_too_wide(coef.shape[1], len(objective.penalty.l1) < coef.shape[1]):
-            start = objective.gradients_at(lambdas, known.coef[-1:])
+def _quickly(objective: Objective, lambdas: Floats, known: Solutions) -> tuple[Floats, Floats]:
+    """Coefficients for some first lambdas, and estimates of their objective's excess."""
+    loss, last = objective.loss, known.coef[-1]
+    goal = objective.goal * (_HEAD_START if objective.certified else 1)
+    if walks := loss.is_walked and np.count_nonzero(last) < 0.8 * WIDEST:
+        coef, excess = walked(objective, np.append(known.lambdas[-1], lambdas), last, goal)
+        if len(coef):
+            return coef, excess
+    lambdas = lambdas[: _batch_length(objective, last)]
+    coef = loss.admitted(_predicted(known, lambdas, loss.intercepts), last)
+    excess = np.full(len(lambdas), np.inf)
+    if loss.family.quadratic:
+        if not loss.is_too_wide(len(last), len(objective.penalty.l1) < len(last)):
+            start = objective.gradients_at(lambdas, last[None])
             coef = QuadraticModel(objective, start).minima(start)
-    elif not objective.loss.is_too_wide(int(np.count_nonzero(coef[-1]))):
-        goal = objective.goal * (_HEAD_START if objective.certified else 1)
-        many = objective.penalty.l1.any() and objective.loss.has_many_groups(coef[-1])
+    elif not walks and not loss.is_too_wide(int(np.count_nonzero(coef[-1]))):
+        many = objective.penalty.l1.any() and loss.has_many_groups(coef[-1])
         coef, excess = (accelerated if many else approached)(objective, lambdas, coef, goal)
-        coef = objective.loss.admitted(coef, known.coef[-1])
-        gap = gap if objective.certified else excess
-    if (rest := ~(gap <= objective.goal)).any():
-        points = minimised(objective, lambdas[rest], coef[rest])
-        coef[rest], loss[rest], gap[rest] = points.coef, points.loss, points.gap
-    return coef, loss, gap
+    return loss.admitted(coef, last), excess
 
 
 def _batch_length(objective: Objective, coef: Floats) -> int:

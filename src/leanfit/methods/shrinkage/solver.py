@@ -16,7 +16,14 @@ from leanfit.fitting.scoring import Scorer
 from leanfit.fitting.variances import is_summarised
 from leanfit.methods.shrinkage.grid import elastic_span
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
-from leanfit.methods.shrinkage.losses import ColumnLoss, GramLoss, Loss, RowLoss
+from leanfit.methods.shrinkage.losses import (
+    WALKED_CELLS,
+    ColumnLoss,
+    GramLoss,
+    Loss,
+    RowLoss,
+    columns_of,
+)
 from leanfit.methods.shrinkage.newton import unpenalised
 from leanfit.methods.shrinkage.objective import (
     Objective,
@@ -33,6 +40,8 @@ from leanfit.methods.shrinkage.working_sets import Screen, screened_path
 _LONGEST_STEP = 0.7
 # until it is this share of the largest that matters.
 _DEEPEST_STEP = 1e-6
+# With more columns, working sets save more than they cost.
+_MOST_UNSCREENED = 1500
 
 
 class Solver:
@@ -49,13 +58,14 @@ class Solver:
     ) -> None:
         self.problem, self.l1_ratio, self.certified = problem, l1_ratio, certified
         least_squares = problem.family.quadratic
-        screened = not is_summarised(problem)
-        null_deviance, intercept = _null_model(problem, screened)
+        from_gram = least_squares and is_summarised(problem)
+        screened = not is_summarised(problem) and not _is_small(problem)
+        null_deviance, intercept = _null_model(problem, from_gram)
         self.shift = intercept if least_squares else 0.0
         self.screen = Screen(problem, scaling, self.shift) if screened else None
         self.scaling = self.screen.scaling if self.screen else scaling
 
-        self.weight = problem.weight if screened else problem.rows.moments.weight
+        self.weight = problem.rows.moments.weight if from_gram else problem.weight
         null_loss = max(
             null_deviance / (2 * self.weight),
             TINY if least_squares else 1e-8 * problem.family.deviance_unit,
@@ -119,7 +129,7 @@ class Solver:
     def _path(self, lambdas: Floats) -> Iterator[Solutions]:
         objective = self.objective_on(self.start.columns)[0]
         if self.screen is None:
-            if not self.problem.family.quadratic and is_worth_a_copy(self.problem, self.scaling):
+            if isinstance(objective.loss, RowLoss) and is_worth_a_copy(self.problem, self.scaling):
                 objective = replace(objective, rough=SingleLoss(self.problem, self.scaling))
             return solve_path(objective, lambdas, self.start)
         whole = replace(objective, penalty=self.penalty)
@@ -127,6 +137,8 @@ class Solver:
 
     @lazy
     def _whole_loss(self) -> Loss:
+        if _is_small(self.problem):
+            return columns_of(self.problem, self.scaling, self.problem.rows.block)
         if self.problem.family.quadratic:
             return GramLoss(self.problem, self.scaling)
         return RowLoss(self.problem, self.scaling)
@@ -158,9 +170,16 @@ class Solver:
         return start, self.screen.gradients(objective.loss.scores(points.coef))
 
 
-def _null_model(problem: Problem, screened: bool) -> tuple[float, float]:
+def _is_small(problem: Problem) -> bool:
+    """Whether a GLM is best walked on a scaled copy of all its columns."""
+    is_dense = problem.rows.has_cheap_block and not problem.rows.sparse
+    fits = problem.n * (problem.p + 1) <= WALKED_CELLS and problem.p <= _MOST_UNSCREENED
+    return is_dense and fits and not problem.family.quadratic
+
+
+def _null_model(problem: Problem, from_gram: bool) -> tuple[float, float]:
     """The null model's deviance and intercept."""
-    if problem.family.quadratic and not screened:
+    if from_gram:
         return problem.gram[-1, -1], problem.center[-1]
     null = Scorer(problem).null
     return null.deviance, null.intercept

@@ -9,15 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from leanfit.core.arrays import Floats
+from leanfit.methods.shrinkage.kernels.following import BRISK, CAUTION, MOST_STEPS
 from leanfit.methods.shrinkage.kernels.penalty import Points
 from leanfit.methods.shrinkage.objective import Objective, group_norms
 from leanfit.methods.shrinkage.quadratic import QuadraticModel
 
-_MOST_STEPS = 12
-# A Hessian is kept while each step shrinks the decrements to this share.
-_BRISK = 0.3
-# The next step is trusted to shrink them at worst this many times less than the last did.
-_CAUTION = 10
 # A rough loss serves while the excess is above this share of the null model's objective.
 _ROUGH_UNTIL = 1e-9
 
@@ -33,7 +29,7 @@ def approached(
     decrements, excess = np.full((2, len(lambdas)), np.inf)
     rough = replace(objective, loss=objective.rough or objective.loss)
     rows, quadratic = np.arange(len(lambdas)), None
-    for _ in range(_MOST_STEPS):
+    for _ in range(MOST_STEPS):
         used = rough if excess[rows].max() > _ROUGH_UNTIL * objective.null_loss else objective
         points = used.gradients_at(lambdas[rows], coef[rows])
         if not np.isfinite(points.gradient).all():
@@ -51,11 +47,11 @@ def approached(
             targets = targets[better]
         rate = now / before
         fallback[rows], coef[rows], decrements[rows] = points.coef[better], targets, now
-        excess[rows] = now * np.where(rate > 0, np.minimum(_CAUTION * rate, 1), 1)
+        excess[rows] = now * np.where(rate > 0, np.minimum(CAUTION * rate, 1), 1)
         going = excess[rows] > goal
         if not len(rows := rows[going]):
             break
-        if rate[going].max() > _BRISK:
+        if rate[going].max() > BRISK:
             quadratic = None
     return coef, excess
 

@@ -16,10 +16,11 @@ from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.block import Block, shifted_sparse
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import map_threads, product, slices, thread_count
+from leanfit.core.tolerances import SQUARES_ROUNDING
 from leanfit.fitting.scaling import Scaling
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
 from leanfit.methods.shrinkage.losses import ColumnLoss
-from leanfit.methods.shrinkage.objective import Objective, group_norms, pulls, restricted
+from leanfit.methods.shrinkage.objective import BARRED, Objective, group_norms, pulls, restricted
 from leanfit.methods.shrinkage.path import Solutions, joined, solve_path
 
 _SHORTEST_RUN, _LONGEST_RUN = 4, 16
@@ -81,11 +82,10 @@ class Screen:
         map_threads(fill, slices(len(scores), pieces if self.x.nnz > 100_000 else 1))
         return gradients
 
-    @property
-    def has_cheap_gram(self) -> bool:
-        """Whether one Hessian of all columns costs less than a series of short runs."""
-        n, p = self.x.shape
-        return self.problem.family.quadratic and not self.sparse and (n + 300) * p**2 < _CHEAP_GRAM
+    def has_cheap_gram(self, width: int) -> bool:
+        """Whether one Hessian of so many columns costs less than a series of short runs."""
+        is_cheap = (len(self.response) + 300) * width**2 < _CHEAP_GRAM
+        return self.problem.family.quadratic and not self.sparse and is_cheap
 
     def spare(self, held: int) -> int:
         """How many idle groups a working set can hold at little cost."""
@@ -99,7 +99,10 @@ def screened_path(
     screen: Screen, whole: Objective, lambdas: Floats, known: Solutions, gradients: Floats
 ) -> Iterator[Solutions]:
     """Like `solve_path`. `gradients` are those of all coordinates at the `known` solution."""
-    penalty, known_lambdas = whole.penalty, known.lambdas[-1:]
+    penalty, known_lambdas = (
+        _without_copies(screen, whole.penalty, gradients[-1]),
+        known.lambdas[-1:],
+    )
     needed = np.zeros(len(penalty.l1), dtype=bool)
     earlier = None
     while len(lambdas):
@@ -109,7 +112,7 @@ def screened_path(
         loss, known = screen.loss_on(columns, earlier), known.on(columns)
         earlier = None if screen.sparse else (columns, loss)
         found = joined(list(solve_path(replace(whole, loss=loss, penalty=part), run, known)))
-        if groups.all() and len(run) == len(lambdas):
+        if groups[penalty.l1 < BARRED].all() and len(run) == len(lambdas):
             yield found
             return
         sound, violators, checked = _check(screen, penalty, groups, run, loss.scores(found.coef))
@@ -119,6 +122,32 @@ def screened_path(
             known_lambdas, gradients = run[_ends(sound)], checked
             known = joined([known, found]).rows(np.array([-2, -1]))
             yield found
+
+
+def _without_copies(screen: Screen, penalty: Penalty, gradient: Floats) -> Penalty:
+    """Bar the lasso's later copies of a column, which would only crowd its working sets.
+
+    Copies tie in the gradient. Their products with a random vector then tell them from other ties.
+    """
+    lone = np.flatnonzero((np.diff(penalty.starts) == 1) & (penalty.sign == 0) & (penalty.l1 > 0))
+    sizes = np.abs(gradient[penalty.starts[lone]])
+    if penalty.l2.any() or screen.sparse or _ties(np.sort(sizes)).sum() <= len(lone) / 10:
+        return penalty
+    noise = np.random.default_rng(0).standard_normal((1, len(screen.response)))
+    probes = np.abs(screen.gradients(noise * screen.response.weights_or_ones))[
+        0, penalty.starts[lone]
+    ]
+    order = np.argsort(probes)
+    same = _ties(probes[order]) & _ties(sizes[order]) & _ties(penalty.l1[lone[order]])
+    firsts = np.minimum.reduceat(lone[order], np.flatnonzero(np.append(True, ~same)))
+    l1 = penalty.l1.copy()
+    l1[np.setdiff1d(lone, firsts)] = BARRED
+    return penalty._replace(l1=l1)
+
+
+def _ties(values: Floats) -> Bools:
+    """Which of these positive numbers equal the next but for rounding."""
+    return np.abs(np.diff(values)) < SQUARES_ROUNDING * values[1:]
 
 
 def _check(
@@ -160,9 +189,11 @@ def _plan(
         if np.count_nonzero(pressure > _LIKELY * run[-1]) <= spare:
             break
     # Short runs are the rule among discrete columns, many of which tie.
-    if screen.has_cheap_gram and (length <= _LONGEST_RUN // 2 or len(held) < 3 * spare):
-        return lambdas, np.ones_like(held)
+    allowed = penalty.l1 < BARRED
+    width = int(np.diff(penalty.starts) @ allowed)
+    if screen.has_cheap_gram(width) and (length <= _LONGEST_RUN // 2 or width < 3 * spare):
+        return lambdas, allowed
     if len(pressure) <= spare:
-        return run, held | (pressure > 0)
+        return run, held | ((pressure > 0) & allowed)
     least = max(np.partition(pressure, -spare)[-spare], _POSSIBLE * run[-1])
     return run, held | (pressure > least)

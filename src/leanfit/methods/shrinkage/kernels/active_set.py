@@ -88,7 +88,7 @@ def _forecast(s: ActiveSet, lambdas: Floats, row: int, linear: Floats) -> None:
     if row >= 2 and lambdas[row - 1] != lambdas[row - 2]:  # between kinks the gradient is linear
         ahead = (lambdas[row] - lambdas[row - 1]) / (lambdas[row - 1] - lambdas[row - 2])
         ahead = min(max(ahead, 0.0), 2.0)
-    for j in each(len(linear)):
+    for j in each(len(s.coef)):
         solved = s.gradient[j]
         moved = solved + (linear[j] - s.linear[j])
         s.residual[j] = solved + ahead * (solved - s.earlier_gradient[j]) if row else moved

@@ -73,16 +73,22 @@ def is_grouped(s: ActiveSet, group: int) -> bool:
 
 @scalar_helper
 def refresh_gradient(s: ActiveSet) -> None:
-    for j in range(len(s.gradient)):
+    for j in each(len(s.gradient)):
         s.gradient[j] = s.linear[j]
-    for j in range(len(s.gradient)):
-        if s.coef[j] != 0:
-            subtract(s.gradient, s.coef[j], s.hessian[j])
+    add_product(s.gradient, -1.0, s.coef, s.hessian)
 
 
-@refresh_gradient.in_numpy
-def _(s: ActiveSet) -> None:
-    s.gradient[:] = s.linear - s.coef @ s.hessian
+@scalar_helper
+def add_product(vector: Floats, factor: float, coef: Floats, matrix: Floats) -> None:
+    """vector += factor * coef @ matrix, over the length of `vector`."""
+    for j in range(len(coef)):
+        if coef[j] != 0:
+            subtract(vector, -factor * coef[j], matrix[j])
+
+
+@add_product.in_numpy
+def _(vector: Floats, factor: float, coef: Floats, matrix: Floats) -> None:
+    vector += factor * (coef @ matrix[:, : len(vector)])
 
 
 @scalar_helper
