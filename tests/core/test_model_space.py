@@ -49,13 +49,13 @@ def test_models_and_moves_follow_the_definition(kept, hierarchy):
         assert (space.addable(members) == movable & ~members).all()
         assert (space.droppable(members) == movable & members).all()
         for term in np.flatnonzero(~members):
-            assert space.may_add(members[None], term).item() == movable[term]
+            assert space.may_add(members[None], np.array([term])).item() == movable[term]
         marked = np.empty(6, dtype=bool)
         run(compiled.mark_movable, space.rules(), members, marked)
         assert (marked == movable).all()
         for out, into in product(*map(np.flatnonzero, (movable & members, movable & ~members))):
             swapped = admissible(members ^ FLIPS[out] ^ FLIPS[into], kept, hierarchy)
-            assert run(compiled.may_swap, space.rules(), out, into) == swapped
+            assert run(compiled.may_move, space.rules(), members, out, into) == swapped
 
 
 def test_propagation_decides_just_what_all_admissible_models_share():

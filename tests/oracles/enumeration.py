@@ -30,8 +30,8 @@ def problem_of(x, y, widths=None, kept=(), parents=None, weights=None, intercept
     return Problem(MemoryRows(Block(x, y, weights)), terms, FAMILIES["gaussian"], intercept)
 
 
-def all_subsets(problem, hierarchy=True):
-    """Every model with the kept terms, with its parents, and without a redundant term."""
+def all_subsets(problem, hierarchy=True, requires=None):
+    """Every model with the kept terms, with what its terms require, and no redundant term."""
     block, terms = problem.rows.block, problem.terms
     data = np.column_stack([block.x, block.target])
     if problem.intercept:
@@ -41,7 +41,10 @@ def all_subsets(problem, hierarchy=True):
     x, y = data[:, :-1] / np.maximum(np.linalg.norm(data[:, :-1], axis=0), 1e-300), data[:, -1]
     kept = set(np.flatnonzero(terms.kept).tolist())
     optional = [term for term in range(len(terms)) if term not in kept]
-    parents = terms.parents if hierarchy else {}
+    parents = dict(terms.parents) if hierarchy else {}
+    for name, names in (requires or {}).items():
+        term = terms.names.index(name)
+        parents[term] = (*parents.get(term, ()), *map(terms.names.index, names))
     fitted = {}
     for count in range(len(optional) + 1):
         for added in combinations(optional, count):

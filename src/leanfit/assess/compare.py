@@ -13,9 +13,14 @@ import pandas as pd
 from leanfit.assess.keywords import CompareKeywords
 from leanfit.calls import call, takes
 from leanfit.core.arrays import Floats
-from leanfit.core.errors import LeanfitError, counted
+from leanfit.core.errors import LeanfitError, counted, listing
+from leanfit.core.keywords import declared_keywords
+from leanfit.core.model_space import ModelSpace
+from leanfit.core.problem import Problem
 from leanfit.core.rows import Rows
 from leanfit.fitting.held_out import held_out_measures
+from leanfit.methods.keywords import SubsetKeywords
+from leanfit.methods.rule_keywords import RuleKeywords
 from leanfit.methods.table import NAMED_METHODS, Method, method_named
 from leanfit.report.grid import grid_of
 from leanfit.report.result import Assessment
@@ -24,6 +29,7 @@ from leanfit.selection.cross_validation import standard_error
 from leanfit.selection.keywords import DEFAULT_FOLDS, ChoiceKeywords
 from leanfit.selection.nested import OuterFolds, laid_out, predictor
 from leanfit.selection.result import Selection
+from leanfit.selection.rules import describe_rules
 from leanfit.selection.study import Study
 from leanfit.selection.wording import describe_data
 
@@ -52,7 +58,7 @@ class Comparison(Assessment):
 
     def describe(self) -> Summary:
         dataset = self.best.study.dataset
-        lines = [describe_data(dataset), *self._verdict()]
+        lines = [describe_data(dataset), *self._verdict(), *describe_rules(self.best)]
         title = f"Error on unseen rows ({counted(len(self.errors), 'outer fold')})"
         notes = [f"{name} does not apply: {why}" for name, why in self.skipped.items()]
         return Summary(
@@ -97,17 +103,19 @@ class Comparison(Assessment):
         return lines
 
 
-@takes(CompareKeywords, ChoiceKeywords)
+@takes(CompareKeywords, RuleKeywords, ChoiceKeywords)
 def compare(formula: Any, data: Any, **keywords: Any) -> Comparison:
     """Judge methods on rows that took no part in their selection or tuning.
 
     `cv` gives the outer folds. `by` and `rule`, if given, say how each method chooses inside them.
+    A method that cannot obey the rules is skipped.
     """
-    with call("compare", formula, data, keywords, ChoiceKeywords, CompareKeywords) as (
-        dataset,
-        (choice, own),
-    ):
-        methods = {name: method_named(name) for name in own.methods} or NAMED_METHODS
+    groups = ChoiceKeywords, CompareKeywords, RuleKeywords
+    with call("compare", formula, data, keywords, *groups) as (dataset, (choice, own, stated)):
+        named = {name: method_named(name) for name in own.methods} or NAMED_METHODS
+        if rules := stated.rules:
+            ModelSpace(dataset.problem, SubsetKeywords(**rules))  # a slip is no reason to skip
+        methods = {name: _under(rules, m, dataset.problem) for name, m in named.items()}
         scheme = _inner_scheme(choice.cv, own.inner_cv)
         outer = OuterFolds(dataset, choice, choice.cv, scheme)
         job = partial(_run_fold, methods, len(outer.folds))
@@ -138,7 +146,18 @@ def _inner_scheme(outer: Any, inner: Any) -> Any:
     return inner
 
 
+def _under(rules: dict[str, Any], method: Method, problem: Problem) -> Method:
+    """The null model obeys all rules, unless it holds kept terms."""
+    if method.name == "null" and not problem.terms.kept.any():
+        return method
+    taken = declared_keywords(method.keywords)
+    binding = {k: v for k, v in rules.items() if k in taken or k != "costs"}
+    return replace(method, presets={**method.presets, **binding})
+
+
 def _select(study: Study, method: Method, runs: int) -> Selection:
+    if foreign := sorted(method.presets.keys() - declared_keywords(method.keywords).keys()):
+        raise LeanfitError(f"It cannot obey {listing(foreign)}.")
     keywords = method.keywords(**method.presets).sharing_time(runs)
     if method.name == "full" and study.problem.wide:
         raise LeanfitError("The full model has more coefficients than there are rows.")

@@ -16,6 +16,9 @@ from leanfit.core.errors import LeanfitError, listing
 from leanfit.core.keywords import declared_keywords
 from leanfit.sources.files.keywords import FileKeywords
 
+# Two parts about the first equals sign that is not inside brackets or back quotes.
+_PAIR = re.compile(r"((?:`[^`]*`|\((?:[^()]|\([^()]*\))*\)|[^=(`])+)=(.+)")
+
 
 def run(options: dict[str, Any], words: Sequence[str]) -> None:
     command = options.pop("command")
@@ -111,6 +114,11 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
         keywords["signs"] = keywords["signs"][0]
     elif "signs" in keywords:
         keywords["signs"] = dict(_pairs("--signs", keywords["signs"], "age=+"))
+    if "costs" in keywords:
+        costs = _pairs("--costs", keywords["costs"], "assay=3")
+        keywords["costs"] = {name: _number("--costs", cost) for name, cost in costs}
+    if "requires" in keywords:
+        keywords["requires"] = _requirements(keywords["requires"])
     if "method" in keywords:
         keywords["method"] = keywords["method"].replace("-", "_")
     if "methods" in keywords:
@@ -119,11 +127,23 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _pairs(option: str, items: Sequence[str], example: str) -> list[tuple[str, str]]:
-    pairs = [item.rpartition("=")[::2] for item in items]
-    for item, (name, value) in zip(items, pairs, strict=True):
-        if not (name and value):
+    pairs = []
+    for item in items:
+        if not (pair := _PAIR.fullmatch(item)):
             raise LeanfitError(f"{option} takes items such as {example}, not {item!r}.")
-    return [(name.strip(), value.strip()) for name, value in pairs]
+        pairs.append((pair[1].strip(), pair[2].strip()))
+    return pairs
+
+
+def _requirements(items: Sequence[str]) -> dict[str, list[str]]:
+    """In a=b,c the last item carries on the one before it."""
+    requires: dict[str, list[str]] = {}
+    term = None
+    for item in items:
+        if term is None or _PAIR.fullmatch(item):
+            ((term, item),) = _pairs("--requires", [item], "a=b,c")
+        requires.setdefault(term, []).append(item)
+    return requires
 
 
 def _number(option: str, text: str) -> float:

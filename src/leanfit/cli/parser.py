@@ -9,6 +9,7 @@ from leanfit.assess.keywords import CompareKeywords, InferKeywords, StabilityKey
 from leanfit.core.errors import LeanfitError, unknown
 from leanfit.core.keywords import About, Keywords, declared_keywords
 from leanfit.design.keywords import DataKeywords
+from leanfit.methods.rule_keywords import RuleKeywords
 from leanfit.methods.table import METHODS
 from leanfit.selection.keywords import ChoiceKeywords, ScoreKeywords
 from leanfit.sources.files.keywords import FileKeywords
@@ -27,6 +28,8 @@ _ITEMS = {
     "penalty": "VALUE",
     "penalty_factor": "TERM=VALUE",
     "signs": "TERM=SIGN",
+    "requires": "TERM=TERM,TERM",
+    "costs": "TERM=COST",
     "skip_rows": "ROW",
 }
 
@@ -47,7 +50,11 @@ COMMANDS = {
 } | {
     "compare": Command(
         "Find which method predicts best, by nested cross-validation.",
-        {"the comparison": (CompareKeywords,), "the choice": (ChoiceKeywords,)},
+        {
+            "the comparison": (CompareKeywords,),
+            "the rules": (RuleKeywords,),
+            "the choice": (ChoiceKeywords,),
+        },
     ),
     "compare-models": Command(
         "Set models side by side. Repeat --formula, as 'y ~ a' or as 'name = y ~ a'.",
@@ -202,6 +209,8 @@ def _reading(name: str, about: About) -> dict[str, Any]:
     """How argparse is to read a keyword's value. The library checks it."""
     if about.kind is bool:
         return {"action": argparse.BooleanOptionalAction}
+    if name == "exclusive":
+        return {"action": _Lists, "nargs": "+", "metavar": "TERM,TERM"}
     if about.kind is tuple or name in _ITEMS:
         return {"action": _Listed, "nargs": "+", "metavar": _ITEMS.get(name, "NAME")}
     if about.kind in (int, float):
@@ -215,6 +224,20 @@ class _Listed(argparse.Action):
     """Items may be repeated options, separate words, or separated by commas."""
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
-        items = [item.strip() for value in values for item in _NAME.findall(value)]
-        plain = [item[1:-1] if re.fullmatch("`[^`]*`", item) else item for item in items]
-        setattr(namespace, self.dest, [*(getattr(namespace, self.dest, []) or []), *plain])
+        items = [item for value in values for item in _items(value)]
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest, []) or []), *items])
+
+
+class _Lists(argparse.Action):
+    """Each option is one list, unless each of its words is a list by itself."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        lists = list(map(_items, values))
+        if min(map(len, lists)) < 2:
+            lists = [[item for items in lists for item in items]]
+        setattr(namespace, self.dest, [*getattr(namespace, self.dest, []), *lists])
+
+
+def _items(word: str) -> list[str]:
+    items = [item.strip() for item in _NAME.findall(word)]
+    return [item[1:-1] if re.fullmatch("`[^`]*`", item) else item for item in items]

@@ -49,3 +49,6 @@ LEAST_CURVATURE = 1e-16
 
 # A row whose leverage is within this of 1 fixes a coefficient alone, and PRESS is 0 / 0 there.
 LEVERAGE = 1e-7
+
+# Costs may exceed a budget by this share, as 0.1 + 0.2 exceeds 0.3.
+WITHIN_BUDGET = 1e-12

@@ -1,6 +1,6 @@
 """All subsets: one fitted model for each admissible set of terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from leanfit.fitting.least_squares import column_rank, intercept_of
 from leanfit.fitting.models import path_of_fits
 from leanfit.fitting.subsets import solve_subsets
 from leanfit.methods.keywords import SubsetKeywords
+from leanfit.methods.signed_fits import wrong_signs
 from leanfit.methods.solution import Solution
 
 # Memory limits least squares: this allows all subsets of 22 columns. Time limits other families.
@@ -26,10 +27,20 @@ MOST_ITERATIVE_FITS = 1 << 16
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EnumeratedSolution(Solution):
+    space: ModelSpace
+
     def in_fold(self, problem: Problem, task: Task) -> Solution:
-        """The same subsets as for all rows, whatever is dependent or constant in the fold."""
-        assert self.path.members is not None
-        return _fitted(problem, self.path.members)
+        """The same subsets as for all rows, whatever is dependent or constant in the fold.
+
+        A term that has the wrong sign there is held at zero.
+        """
+        members = self.path.members
+        assert members is not None
+        path = _fitted(problem, members)
+        while self.space.has_signs and (wrong := _wrong(problem, self.space, path)).any():
+            members = members & ~self.space.with_requiring(wrong)
+            path = _fitted(problem, members)
+        return replace(self, path=path)
 
     def matching_rows(self, fold: Path) -> Ints:
         return np.arange(len(fold))
@@ -37,12 +48,22 @@ class EnumeratedSolution(Solution):
 
 def all_subsets(problem: Problem, keywords: SubsetKeywords, task: Task) -> Solution:
     narrow = absorbed(problem)
-    return _fitted(problem, _admissible(narrow, ModelSpace(narrow, keywords)))
+    space = ModelSpace(narrow, keywords)
+    path = _fitted(problem, _admissible(narrow, space))
+    if space.has_signs:
+        path = path.take(np.flatnonzero(~_wrong(problem, space, path).any(axis=1)).tolist())
+        if not len(path):
+            raise space.unmet_signs(problem.terms)
+    return EnumeratedSolution(path=path, space=space)
 
 
-def _fitted(problem: Problem, members: Bools) -> Solution:
+def _wrong(problem: Problem, space: ModelSpace, path: Path) -> Bools:
+    return wrong_signs(space, problem.terms, path.columns, path.coef)
+
+
+def _fitted(problem: Problem, members: Bools) -> Path:
     fit = _fit_least_squares if problem.family.quadratic else _fit_iteratively
-    return EnumeratedSolution(path=fit(absorbed(problem), members))
+    return fit(absorbed(problem), members)
 
 
 def _admissible(problem: Problem, space: ModelSpace) -> Bools:
@@ -74,9 +95,10 @@ def _list_subsets(
     capacity = min(most, 2 ** int(space.optional.sum()))
     members, totals = np.empty((capacity, len(widths)), dtype=bool), np.zeros(capacity, dtype=int)
     members[0], count = space.kept, 1
-    for term in np.flatnonzero(space.optional).tolist():
-        has_room = totals[:count] <= room - widths[term]
-        bases = np.flatnonzero(has_room & space.may_add(members[:count], term))
+    for unit in space.units():
+        width = widths[unit].sum()
+        has_room = totals[:count] <= room - width
+        bases = np.flatnonzero(has_room & space.may_add(members[:count], unit))
         new = slice(count, count + len(bases))
         if new.stop > most:
             raise LeanfitError(
@@ -84,8 +106,8 @@ def _list_subsets(
                 f"{counted(len(widths), 'term')} give more. Use best_subset, which finds the best "
                 "models without listing the rest, or set a lower max_size."
             )
-        members[new], totals[new] = members.take(bases, axis=0), totals[bases] + widths[term]
-        members[new, term], count = True, new.stop
+        members[new], totals[new] = members.take(bases, axis=0), totals[bases] + width
+        members[new, unit], count = True, new.stop
     return members[:count], totals[:count]
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from leanfit.core.errors import LeanfitError
 from leanfit.core.keywords import Keywords, keyword
 from leanfit.core.task import HELD_OUT
+from leanfit.methods.rule_keywords import RuleKeywords
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -20,6 +21,11 @@ class MethodKeywords(Keywords):
     @property
     def size_limit(self) -> int | None:
         return None
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """The rules on terms and signs that were given, by keyword."""
+        return {}
 
     @property
     def needs_criterion(self) -> bool:
@@ -57,7 +63,7 @@ class MethodKeywords(Keywords):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SubsetKeywords(MethodKeywords):
+class SubsetKeywords(RuleKeywords, MethodKeywords):
     max_size: int | None = keyword(
         None, int, "The most coefficients in a model, the intercept aside.", least=0
     )
@@ -195,6 +201,10 @@ class PenaltyKeywords(MethodKeywords):
     extensions: int = 0
     # Internal: folds need no degrees of freedom, exact deviances or notes.
     described: bool = True
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        return RuleKeywords(signs=self.signs).rules
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -45,6 +45,12 @@ class Solution(ABC):
         """The rows that may be chosen when the user names a size."""
         return np.flatnonzero(self.path.size == size)
 
+    def why_lacking(self, size: int) -> str:
+        """A sentence on why there is no row of this size."""
+        return (
+            "Size counts the coefficients of factors and kept terms too, and stays within max_size."
+        )
+
     def own_choice(self) -> int | None:
         """The row that the method's own rule ended on, if one steered it."""
         return None

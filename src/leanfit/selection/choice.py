@@ -219,7 +219,7 @@ class Choice:
     @lazy
     def models(self) -> pd.DataFrame:
         """The `top` best models by the criterion, best first, with their weights."""
-        return tables.models_table(self.study.scorer, self._best_models, self.by)
+        return tables.models_table(self.study.scorer, self._best_models, self.by, self.outcome)
 
     @lazy
     def kept(self) -> dict[str, Any]:

@@ -137,8 +137,9 @@ class Chooser:
         if not len(rows := outcome.solution.rows_of_size(size)):
             nearest = [*np.sort(sizes[sizes < size])[-1:], *np.sort(sizes[sizes > size])[:1]]
             raise LeanfitError(
-                f"No model on the {outcome.method.name} path has size {size}. Size counts the "
-                "coefficients of factors and kept terms too, and stays within max_size. "
+                f"No model on the {outcome.method.name} path has size {size}. "
+                + "The rules may allow none. " * bool(outcome.keywords.rules)
+                + f"{outcome.solution.why_lacking(size)} "
                 f"Try {' or '.join(f'size={each}' for each in nearest)}, or leave size out."
             )
         return rows

@@ -10,6 +10,7 @@ from leanfit.fitting.least_squares import independent_factor
 from leanfit.fitting.models import fit_model
 from leanfit.fitting.scoring import first_best
 from leanfit.selection.choice import Choice
+from leanfit.selection.rules import price_of_rules
 
 # Naming dependencies takes a factorisation of the whole design, which only this width makes cheap.
 _MOST_COLUMNS = 2000
@@ -50,7 +51,7 @@ def notes_on(selection: Choice) -> tuple[str, ...]:
     notes = list(alerts_on(selection))
     if not _separation(selection, selection.chosen) and (separated := _separation(selection, -1)):
         notes.append(f"Separation by {separated} in larger models, but not in the chosen one.")
-    notes += _shape(selection)
+    notes += [*price_of_rules(selection), *_shape(selection)]
     notes += [*_size_limits(selection), *outcome.solution.notes]
     notes += [*_dependencies(absorbed(study.problem)), *study.dataset.notes]
     notes += study.dataset.factor_notes(selection.terms)

@@ -12,6 +12,7 @@ from leanfit.core.criteria import CRITERIA
 from leanfit.core.likelihood import Likelihood
 from leanfit.core.path import Path
 from leanfit.core.runtime import slices
+from leanfit.core.stated_rules import term_costs
 from leanfit.core.terms import Terms
 from leanfit.fitting.scoring import Scorer
 from leanfit.selection.chooser import Outcome
@@ -23,7 +24,7 @@ def path_table(scorer: Scorer, outcome: Outcome) -> pd.DataFrame:
         "size": path.size,
         "terms": term_tuples(path.term_members(terms), terms),
     }
-    columns |= outcome.solution.details
+    columns |= _cost_column(path, terms, outcome) | dict(outcome.solution.details)
     if path.df is not None:
         columns["df"] = path.df
     columns["deviance"] = scorer.reported(path.deviance)
@@ -34,6 +35,12 @@ def path_table(scorer: Scorer, outcome: Outcome) -> pd.DataFrame:
     columns |= held_out_columns(outcome)
     # Copying would double the memory of a million subsets; a short table is the user's to edit.
     return pd.DataFrame(columns, copy=len(path) < 100_000)
+
+
+def _cost_column(path: Path, terms: Terms, outcome: Outcome) -> dict[str, Any]:
+    if (costs := outcome.keywords.rules.get("costs")) is None:
+        return {}
+    return {"cost": np.einsum("ij,j->i", path.term_members(terms), term_costs(terms, costs))}
 
 
 def held_out_columns(outcome: Outcome) -> dict[str, Any]:
@@ -76,7 +83,7 @@ def steps_table(scorer: Scorer, steps: Sequence[tuple], by: str) -> pd.DataFrame
     return table if by == "pvalue" else table.drop(columns=["statistic", "p_value"])
 
 
-def models_table(scorer: Scorer, models: Path, by: str) -> pd.DataFrame:
+def models_table(scorer: Scorer, models: Path, by: str, outcome: Outcome) -> pd.DataFrame:
     terms = scorer.problem.terms
     values = scorer.values(by, models.deviance, models.size, models.df)
     losses = CRITERIA[by].sign * values
@@ -88,6 +95,7 @@ def models_table(scorer: Scorer, models: Path, by: str) -> pd.DataFrame:
         {
             "size": models.size,
             "terms": term_tuples(models.term_members(terms), terms),
+            **_cost_column(models, terms, outcome),
             "deviance": scorer.reported(models.deviance),
             by: values,
             "weight": weights / weights.sum(),

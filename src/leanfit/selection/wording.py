@@ -11,6 +11,7 @@ from leanfit.report.record import ROW_PLOTS, Wording
 from leanfit.report.summary import sum_of_terms
 from leanfit.selection.choice import Choice
 from leanfit.selection.classical import kind_of_errors
+from leanfit.selection.rules import describe_rules
 
 _PATH_TITLES = {"best_subset": "The best model of each size", "all_subsets": "Subsets"}
 _FLATTERED = " (errors and p-values ignore the selection, so they flatter it; see infer)"
@@ -26,7 +27,11 @@ def wording_of(choice: Choice) -> Wording:
         name=method.name,
         title=f"{method.title} for {dataset.roles.response.name}",
         data=describe_data(dataset),
-        verdict=[f"{label if chooser else 'Terms'}: {_the_model(choice)}", *_proof(choice)],
+        verdict=[
+            f"{label if chooser else 'Terms'}: {_the_model(choice)}",
+            *describe_rules(choice),
+            *_proof(choice),
+        ],
         chooser=chooser,
         choice=label,
         path_title="Fit" if method.single else _PATH_TITLES.get(method.name, "Path"),
@@ -128,6 +133,7 @@ def _proof(choice: Choice) -> list[str]:
     if choice.optimal:
         one_size = choice.named_row or choice.study.choice.size is not None
         among = "of its size" if one_size or choice.by not in CRITERIA else "of all"
+        among += " under the rules" * bool(choice.outcome.keywords.rules.keys() - {"costs"})
         return [f"It is proven the best subset {among}; the best model is proven for {sizes}."]
     room = "" if np.isnan(choice.gap) else f" Another could be better by {choice.gap:.3g} at most."
     advice = _proof_advice(choice._searched_proof_seconds)
@@ -149,7 +155,7 @@ def _proof_advice(seconds: float | None) -> str:
 
 def _path_columns(choice: Choice) -> list[str]:
     method = choice.outcome.method
-    wanted = ["size", "penalty", "blend", "df", "x_variance", "deviance", "r2"]
+    wanted = ["size", "cost", "penalty", "blend", "df", "x_variance", "deviance", "r2"]
     wanted += ["adj_r2", "mallows_cp", "aic", "bic"] * method.unpenalised
     wanted += [choice.by, "cv_error", "cv_se", "cv_error_rate", "cv_auc"]
     wanted += ["proven"] * (not choice.outcome.solution.proven) + ["terms"] * method.searches

@@ -12,7 +12,7 @@ from leanfit.core.lazy import is_computed
 from leanfit.core.runtime import using_threads
 from leanfit.core.task import Task
 from leanfit.methods.keywords import BestSubsetKeywords
-from leanfit.methods.subset import effort, search
+from leanfit.methods.subset import effort, proving, search
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.incumbents import Goal, Incumbents
 from leanfit.methods.subset.least_squares.engine import LeastSquaresEngine
@@ -86,7 +86,7 @@ def words(fit):
 
 
 def allow(monkeypatch, work):
-    for module in (effort, search):
+    for module in (effort, proving):
         monkeypatch.setattr(module, "AFFORDABLE", work)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import leanfit as lf
-from leanfit.methods.subset import search
+from leanfit.methods.subset import proving
 from leanfit.methods.subset.perspective import engine, scope
 from leanfit.methods.subset.perspective.diagonal import spare_diagonal
 from oracles.enumeration import problem_of
@@ -72,7 +72,7 @@ def test_finds_the_best_models_of_any_size(request, by):
 def test_a_search_cut_short_keeps_a_true_bound(unaided, monkeypatch):
     x, y, _ = sample(100, 30, rho=0.9)
     best = lf.best_subset(x, y, size=10, prove="winner")
-    monkeypatch.setattr(search, "AFFORDABLE", 0.01)
+    monkeypatch.setattr(proving, "AFFORDABLE", 0.01)
     cut = lf.best_subset(x, y, size=10)
     assert not cut.optimal
     assert cut.proof_seconds > 0

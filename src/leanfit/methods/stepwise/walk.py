@@ -1,6 +1,6 @@
 """Runs the compiled walk in slices, and steers it where least squares alone cannot."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,22 +12,20 @@ from leanfit.core.runtime import checkpoint
 from leanfit.core.tolerances import DEPENDENT
 from leanfit.methods.stepwise.kernels.updating import empty_factorisation
 from leanfit.methods.stepwise.kernels.walk import NO_MOVE, MoveLimits, Moves, Ranking, WalkLog, walk
-
-# From a model's terms, size and RSS, and its open moves, to the position of the best or NO_MOVE.
-MoveRule = Callable[[Bools, int, float, Moves], int]
+from leanfit.methods.stepwise.steering import Place, Steering
 
 # A step passes over the root a few times. This many cells take about a tenth of a second.
 _CELLS_PER_SLICE = 100_000_000
 
 
 def walk_from(
-    problem: Problem, first: Bools, limits: MoveLimits, ranking: Ranking, rule: MoveRule | None
+    problem: Problem, first: Bools, limits: MoveLimits, ranking: Ranking, steering: Steering | None
 ) -> WalkLog:
-    """The log of the whole walk. A `rule`, if given, picks each move in place of the `ranking`."""
+    """The log of the whole walk. `steering`, if given, picks each move in place of `ranking`."""
     logs: list[WalkLog] = []
     seen: set[bytes] = set()
     with progress("Stepwise search") as report:
-        for log in _slices(problem, first, limits, ranking, rule):
+        for log in _slices(problem, first, limits, ranking, steering):
             logs.append(log)
             # Tests, whose degrees of freedom change on the way, can lead in a circle.
             if log.visited[-1] and log.members[-1].tobytes() in seen:
@@ -38,12 +36,12 @@ def walk_from(
 
 
 def _slices(
-    problem: Problem, first: Bools, limits: MoveLimits, ranking: Ranking, rule: MoveRule | None
+    problem: Problem, first: Bools, limits: MoveLimits, ranking: Ranking, steering: Steering | None
 ) -> Iterator[WalkLog]:
     qr = empty_factorisation(problem.root, DEPENDENT * problem.norms, problem.terms.starts)
     members, terms = first.copy(), len(first)
     moves = Moves(np.empty(terms, dtype=np.int64), np.empty(terms, dtype=np.int64), np.empty(terms))
-    longest = 1 if rule else max(1, min(terms, _CELLS_PER_SLICE // problem.root.size))
+    longest = 1 if steering else max(1, min(terms, _CELLS_PER_SLICE // problem.root.size))
     length = 1  # so that the first model is checked before any work is spent
     while True:
         checkpoint()
@@ -52,13 +50,16 @@ def _slices(
         if limits.drops:
             _check_unsaturated(problem, members, log.size.item(0))
         yield WalkLog._make(values[:rows] for values in log)
-        if rule and count and log.visited[0]:
+        if steering and log.visited[0]:
             listed = Moves._make(values[:count] for values in moves)
-            best = rule(members, log.size.item(), log.deviance.item(), listed)
-            term = NO_MOVE if best == NO_MOVE else moves.terms[best]
-        if term == NO_MOVE:
+            place = Place(members, log.size.item(), log.deviance.item(), listed)
+            if (model := steering.next_model(place)) is None:
+                return
+            members = model
+        elif term == NO_MOVE:
             return
-        members[term], length = not members[term], longest
+        else:
+            members[term], length = not members[term], longest
 
 
 def _empty_log(rows: int, terms: int, columns: int) -> WalkLog:

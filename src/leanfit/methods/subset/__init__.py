@@ -1,5 +1,5 @@
 """Best subset: a swap search for good models, then a branch and bound for proof.
 
-search.py holds the policy, and drives an engine (engine.py): least_squares/, glm/ or perspective/.
+search.py picks an engine (engine.py): least_squares/, glm/ or perspective/. proving.py drives it.
 All start from swaps/, and offer what they find to incumbents.py. penalised.py adds a ridge term.
 """

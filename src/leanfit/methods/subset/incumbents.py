@@ -5,6 +5,7 @@ here alone.
 """
 
 from bisect import insort
+from collections.abc import Iterable
 from functools import cmp_to_key
 from math import sqrt
 from typing import NamedTuple
@@ -24,9 +25,13 @@ from leanfit.fitting.least_squares import column_rank
 from leanfit.fitting.models import fit_model
 from leanfit.fitting.scoring import Scorer
 from leanfit.methods.keywords import BestSubsetKeywords
+from leanfit.methods.signed_fits import wrong_in_fit
 
 # After this many perfect fits of one size, no more are sought for the sake of earlier columns.
 _MOST_PERFECT_FITS = 500
+# Under signs, a model that is larger than the best-fitting one fits worse, so that no bound helps
+# to find it. Such sizes are searched only among this many optional terms.
+_ALWAYS_EVERY_SIZE = 16
 
 
 class Incumbent(NamedTuple):
@@ -46,12 +51,16 @@ class Goal(NamedTuple):
     sizes: Bools
     # Under 1, only the models that would beat an incumbent by this factor are sought.
     share: float = 1.0
+    # A marked size above this one is searched only for a model that fits better than all others.
+    last_size: int | None = None
 
 
 class Incumbents:
     """The best model of each size, and the `top` best of any size. Not for several threads.
 
-    Every array here has one entry for each size from 0 to `max_size`.
+    Every array here has one entry for each size from 0 to `max_size`. Searches start from the
+    model of the kept terms, so it is here even if its signs are wrong, with an infinite rank and
+    no entry in `deviance`.
     """
 
     def __init__(self, problem: Problem, keywords: BestSubsetKeywords, task: Task) -> None:
@@ -80,7 +89,33 @@ class Incumbents:
         self.best: list[Incumbent] = []
         self._perfect_fits = np.zeros(len(self.sizes), dtype=np.int64)
         self._offered: set[bytes] = set()
-        self.offer(kept, smallest)
+        many = np.count_nonzero(self.space.optional) > _ALWAYS_EVERY_SIZE
+        self.ends_at_best_fit = self.space.has_signs and many and task.size is None
+        if not self.offer(kept, smallest):
+            self.of_size[self.min_size] = Incumbent(kept, smallest, np.inf)
+            self.best.append(self.of_size[self.min_size])
+
+    def admissible(self, models: Iterable[Incumbent]) -> list[Incumbent]:
+        """Those of the incumbents that are more than a place to start."""
+        return [model for model in models if self.deviance[model.size] < np.inf]
+
+    @property
+    def ended_early(self) -> bool:
+        return self.path_end < self.max_size
+
+    @property
+    def last_size(self) -> int | None:
+        """Where the path ends because no larger incumbent fits as well, if it does."""
+        if not self.ends_at_best_fit or self.deviance.min() == np.inf:
+            return None
+        return int(self.deviance.argmin())
+
+    @property
+    def to_beat(self) -> Floats:
+        """The deviance that a model of each size must improve on, to have a place on the path."""
+        if (last := self.last_size) is None:
+            return self.deviance
+        return self.deviance[np.minimum(self.sizes, last)]
 
     @property
     def largest(self) -> Incumbent:
@@ -89,11 +124,12 @@ class Incumbents:
     def offer(self, members: Bools, fit: Fit | None = None) -> bool:
         """Record the model of these terms if it beats an incumbent, and say whether it does.
 
-        The model space must admit it. It is fitted unless `fit` is given.
-        A model that is too large or was offered before is ignored, and redundant terms leave.
+        It must hold the kept terms and all that its terms require, and is fitted unless `fit` is
+        given. A model that breaks another rule, is too large or was offered before is ignored, and
+        redundant terms leave.
         """
         key = np.flatnonzero(members).tobytes()
-        if key in self._offered:
+        if key in self._offered or not self.space.within_limits(members):
             return False
         self._offered.add(key)
         columns = self.problem.terms.columns(members)
@@ -105,12 +141,14 @@ class Incumbents:
         self._perfect_fits[size] += fit.deviance <= self.perfect
         rank = self.slope[size] * max(fit.deviance, self.perfect) + self.shift[size]
         model = Incumbent(members.copy(), fit, float(rank))
-        best_of_size = size not in self.of_size or self._beats(model, self.of_size[size])
+        best_of_size = self.deviance[size] == np.inf or self._beats(model, self.of_size[size])
         among_top = len(self.best) < self.top or self._by_rank(model, self.best[-1]) < 0
         if not (best_of_size or among_top):
             return False
         if size < len(columns) and (redundant := self._redundant_term(model)) is not None:
             return self.offer(members & (np.arange(len(members)) != redundant))
+        if self.space.has_signs and wrong_in_fit(self.space, self.problem, fit).any():
+            return False
         if best_of_size:
             self.of_size[size], self.deviance[size] = model, fit.deviance
             self._tying[size] = max(fit.deviance, self.perfect) * (1 + self._tied(fit.deviance))
@@ -131,6 +169,8 @@ class Incumbents:
         own[perfect[1:]] = -np.inf
         own[perfect[self._perfect_fits[perfect] > _MOST_PERFECT_FITS]] = -np.inf
         upper = np.where(goal.sizes, own, -np.inf)
+        if goal.last_size is not None:
+            upper[goal.last_size + 1 :] = np.minimum(upper[goal.last_size + 1 :], self._tying.min())
         if goal.winner:
             winning = self._winning_deviance()
             upper = np.maximum(upper, winning if self.top > 1 else np.minimum(winning, own))

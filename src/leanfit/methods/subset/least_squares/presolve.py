@@ -66,6 +66,9 @@ class Presolver:
 
     def expand(self, branch: Branch, upper: Floats) -> list[Part]:
         """What replaces a branch: smaller branches, a subtree, or single models to fit."""
+        if not self.space.within_limits(branch.fixed):
+            return []
+        branch = branch._replace(free=self.space.still_free(branch.fixed, branch.free))
         fixed = self.terms.columns(branch.fixed)
         fixed = independent_factor(self.problem, fixed)[0] if len(fixed) else fixed
         wanted = np.flatnonzero(upper[len(fixed) :] >= branch.lower)
@@ -122,7 +125,8 @@ class Presolver:
             return []
         branch = branch._replace(lower=lower)
         # Among columns that may stand in for each other, the last loses every tie.
-        interchangeable = plain & ~self.space.has_requirements[reduction.term] & self.ties_lose
+        ruled = self.space.has_requirements | self.space.is_singled_out
+        interchangeable = plain & ~ruled[reduction.term] & self.ties_lose
         circuits = [reduction.term[columns] for columns in found.circuits_within(interchangeable)]
         if copies := [circuit[1] for circuit in circuits if len(circuit) == 2]:
             return [self._dropping(branch, np.array(copies))]
@@ -153,12 +157,14 @@ class Presolver:
         gains = np.divide(products[0] ** 2, left, out=np.full(len(left), np.inf), where=left > 0)
         gains = np.add.reduceat(np.where(squares > 0, gains, 0)[:-1], terms.starts[:-1])
         promising = (gains >= left[-1] - upper * (1 + _RESIDUAL_ERROR)) | (terms.widths > 1)
+        slopes = self.space.signs * products[0, terms.starts[:-1]]
+        promising &= slopes >= -_RESIDUAL_ERROR * np.sqrt(squares[terms.starts[:-1]] * squares[-1])
         promising |= self.space.has_requirements
         found = np.flatnonzero(promising & branch.free)
         return (self._fixing(branch, term).fixed for term in found[np.argsort(-gains[found])])
 
     def _subtree(self, branch: Branch, reduction: Reduction, sizes: int) -> Subtree:
-        return subtree_of(branch, reduction, self.space.rules(branch.free), sizes)
+        return subtree_of(branch, reduction, self.space.rules(branch.free, branch.fixed), sizes)
 
     def _split_on_best(self, branch: Branch, reduction: Reduction, among: Bools) -> list[Part]:
         """Split on the term of the marked column that would lower the RSS most."""

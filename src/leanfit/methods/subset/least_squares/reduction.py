@@ -92,10 +92,11 @@ def factorised(reduction: Reduction) -> Reduction | None:
 
 
 def net_of_required(reduction: Reduction, space: ModelSpace) -> Reduction:
-    """Project out of each term of a factorised reduction the terms that it requires.
+    """Project out of each term of a factorised reduction the earlier terms that it requires.
 
-    No admissible model changes its span. But a raw product is nearly collinear with its factors,
-    which would weaken the bounds on all of them.
+    No admissible model changes its span, and a term with a sign is spared, so that its coefficient
+    does not change either. But a raw product is nearly collinear with its factors, which
+    would weaken the bounds on all of them.
     """
     term = reduction.term
     requiring = np.unique(term[space.has_requirements[term]])
@@ -104,11 +105,13 @@ def net_of_required(reduction: Reduction, space: ModelSpace) -> Reduction:
     columns, weakest = reduction.columns.copy(), 1.0
     for each in requiring.tolist():
         needed = space.with_required(np.arange(len(space.kept)) == each)
-        together, own = np.flatnonzero(needed[term]), term == each
+        own = term == each
+        together = np.flatnonzero((needed & (space.signs == 0))[term] & (term < each) | own)
         # The term's own columns come last, and so the result is still triangular.
         packed, reflectors, *_ = lapack.dgeqrf(reduction.columns[:, together])
         weakest = min(weakest, np.abs(packed.diagonal()).min())
-        columns[:, own] = lapack.dorgqr(packed, reflectors)[0][:, -np.count_nonzero(own) :]
+        net = lapack.dorgqr(packed, reflectors)[0] * np.sign(packed.diagonal())
+        columns[:, own] = net[:, -np.count_nonzero(own) :]
     columns = np.triu(columns)
     inverse_root = lapack.dtrtri(columns[: len(term)])[0]
     return reduction._replace(

@@ -25,7 +25,11 @@ def subtree_of(branch: Branch, reduction: Reduction, rules: Rules, sizes: int) -
     target, shift = reduction.target / scale, SUM_ROUNDING * (free + 8)
     term = (np.cumsum(branch.free) - 1)[reduction.term]
     widths = np.bincount(term)
-    nodes = _empty_nodes(free, len(widths), sizes - reduction.size + 2)
+    ruled = len(rules.signs) or len(rules.allowances)
+    vectors = layout.TOLL + 1 if ruled else layout.SIGN
+    nodes = _empty_nodes(free, len(widths), sizes - reduction.size + 2, vectors)
+    if len(rules.signs):
+        nodes.vectors[0, layout.SIGN, :free] = rules.signs[term]
     nodes.term[0, :free] = term
     nodes.counts[0] = free, 0, 0, len(rules.requirements) > 0
     nodes.lower[0] = np.where(_reachable(widths, nodes.lower.shape[1]), 0.0, np.inf)
@@ -58,13 +62,13 @@ def subtree_of(branch: Branch, reduction: Reduction, rules: Rules, sizes: int) -
     )
 
 
-def _empty_nodes(free: int, terms: int, sizes: int) -> NodeStack:
+def _empty_nodes(free: int, terms: int, sizes: int, vectors: int) -> NodeStack:
     width = padded(free)
     capacity = min(max(4, _STACK_CELLS // width**2), terms + 2, sizes + 1)
     nodes = NodeStack(
         inverse=aligned((capacity, width, width), float),
         gram=aligned((capacity, width, width), float),
-        vectors=aligned((capacity, 5, width), float),
+        vectors=aligned((capacity, vectors, width), float),
         term=np.empty((capacity, width), dtype=np.int64),
         counts=np.empty((capacity, 4), dtype=np.int64),
         values=np.empty((capacity, 4)),

@@ -135,6 +135,8 @@ class Subtree:
             sizes=np.empty(width + 2, dtype=np.int64),
             pair=np.empty(2, dtype=np.int64),
             scratch=np.empty((4, width)),
+            state=np.empty(terms, dtype=np.int64),
+            pricing=np.empty((3, terms)),
         )
         arguments = self.nodes, self.depth, search, int(work / _OPERATION) + 1
         if tuning:

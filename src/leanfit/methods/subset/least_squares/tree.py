@@ -14,6 +14,8 @@ from scipy.special import binom
 from leanfit.core.arrays import Bools, Floats
 from leanfit.core.lazy import lazy
 from leanfit.core.runtime import map_threads, thread_count
+from leanfit.fitting.subsets import solve_subsets
+from leanfit.methods.signed_fits import wrong_signs
 from leanfit.methods.subset.engine import Budget
 from leanfit.methods.subset.incumbents import Goal, Incumbents
 from leanfit.methods.subset.ladder import Ladder
@@ -27,6 +29,8 @@ _ROUND_SHARE, _SHORTEST_ROUND, _LONGEST_ROUND = 0.15, 1e-3, 0.05
 _REMOTE_AFTER, _REMOTE_ROUND, _REMOTE_JOBS = 0.5, 0.06, 32
 # Nominal seconds for fitting the smallest model.
 _FIT = 6e-5
+# With more candidates than this, those with wrong signs are first sifted out all at once.
+_FEW_CANDIDATES = 3
 # A proof of the winner starts to tune its bounds after this much work.
 _TUNING_AFTER = 0.1
 # Nominal seconds for each subset, where no bound rules any out.
@@ -128,11 +132,24 @@ class TreeSearch:
     def _verify(self, found: Candidates) -> float:
         """Fit the candidates, best first, since each may spare the fitting of others."""
         work = 0.0
+        if self.incumbents.space.has_signs and len(found.size) > _FEW_CANDIDATES:
+            work = _FIT + len(found.size) * factoring_work(
+                self.incumbents.problem, found.size.max()
+            )
+            found = self._with_right_signs(found)
         for row in np.argsort(found.lowest, kind="stable").tolist():
             if found.lowest[row] <= self.upper[found.size[row]]:
                 work += self._offer(found.members[row])
         self.upper = self.incumbents.upper_bounds(self.goal)
         return work
+
+    def _with_right_signs(self, found: Candidates) -> Candidates:
+        problem, terms = self.incumbents.problem, self.incumbents.problem.terms
+        columns = terms.columns(np.any(found.members, axis=0))
+        held = found.members[:, terms.owner[columns]]
+        coef = solve_subsets(problem.root[:, np.append(columns, problem.p)], held).coef
+        wrong = wrong_signs(self.incumbents.space, terms, columns, coef).any(axis=1)
+        return Candidates._make(values[~wrong] for values in found)
 
     def _offer(self, members: Bools) -> float:
         if self.incumbents.offer(members):

@@ -48,9 +48,10 @@ class Brancher:
         size = node.size
         cutoff = float(self.incumbents.upper_bounds(goal)[size])
         room = size - self.incumbents.min_size - int(self.widths @ node.fixed)
-        if node.lower > cutoff or room < 0:
+        if node.lower > cutoff or room < 0 or not self.space.within_limits(node.fixed):
             return []
         free = node.free & ~self.space.with_requiring(node.free & (self.widths > room))
+        free = self.space.still_free(node.fixed, free)
         available = int(self.widths @ free)
         if room in (0, available):
             self._offer(node.fixed | free)

@@ -49,7 +49,8 @@ class PerspectiveEngine:
             spare = spare_diagonal(self.plain, self.profiled, self.candidates)
         if self.plain is self.incumbents.problem and not spare.any():
             return None
-        return Brancher(self.incumbents, Relaxation(self.loss, self.ridge, spare))
+        signs = self.incumbents.space.signs[self.plain.terms.owner].astype(float)
+        return Brancher(self.incumbents, Relaxation(self.loss, self.ridge, spare, signs))
 
     @lazy
     def fallback(self) -> LeastSquaresEngine:

@@ -20,6 +20,7 @@ class Quadratic(NamedTuple):
 
     hessian: Floats
     fixed: Bools
+    signs: Floats
     coef: Floats
     score: Floats
     capped: Bools
@@ -28,7 +29,7 @@ class Quadratic(NamedTuple):
 @vector_kernel
 def descend(work: Quadratic, room: int, slack: float, tolerance: float, most_sweeps: int) -> int:
     """Return the number of updates. `slack` is the cutoff less the quadratic's present value."""
-    hessian, fixed, coef, score, capped = work
+    hessian, fixed, signs, coef, score, capped = work
     shared, left, updates = 0.0, float(room), 0
     for j in range(len(coef)):
         if capped[j]:
@@ -39,6 +40,7 @@ def descend(work: Quadratic, room: int, slack: float, tolerance: float, most_swe
         for j in range(len(coef)):
             curvature = hessian[j, j]
             pull = score[j] + curvature * coef[j]
+            pull = 0.0 if signs[j] * pull < 0 else pull
             size = abs(pull) / (curvature + 1.0)
             if not fixed[j]:
                 if capped[j]:
@@ -62,7 +64,8 @@ def descend(work: Quadratic, room: int, slack: float, tolerance: float, most_swe
         for j in range(len(coef)):
             if fixed[j] or capped[j]:
                 penalty += coef[j] ** 2
-            conjugate += score[j] ** 2 if fixed[j] else max(score[j] ** 2 - threshold, 0.0)
+            gain = 0.0 if signs[j] * score[j] < 0 else score[j] ** 2
+            conjugate += gain if fixed[j] else max(gain - threshold, 0.0)
             conjugate -= 2.0 * score[j] * coef[j]
         if abs(penalty + conjugate) <= max(_DECISIVE * abs(slack - penalty), tolerance):
             break

@@ -14,7 +14,8 @@ that add `room` free columns to the fixed ones, the best point minimises
 
 That is sparse, and so is solved by coordinate descent on an active set (Hazimeh, Mazumder and Saab
 2022, "Sparse regression at scale"), within proximal Newton steps where Q is not quadratic. The
-bound holds however roughly it is solved, and needs no limit on the coefficients.
+bound holds however roughly it is solved, and needs no limit on the coefficients. A column whose g_j
+has a sign that its coefficient may not take gains nothing.
 """
 
 from typing import NamedTuple
@@ -42,8 +43,8 @@ class Certificate(NamedTuple):
 
 
 class Relaxation:
-    def __init__(self, loss: SubsetLoss, ridge: Floats, spare: Floats) -> None:
-        self.loss, self.ridge, self.spare = loss, ridge, spare
+    def __init__(self, loss: SubsetLoss, ridge: Floats, spare: Floats, signs: Floats) -> None:
+        self.loss, self.ridge, self.spare, self.signs = loss, ridge, spare, signs
         self.unit = np.sqrt(np.where(ridge + spare > 0, ridge + spare, np.inf))
 
     def solve(
@@ -51,6 +52,7 @@ class Relaxation:
     ) -> tuple[Certificate, Point]:
         """Go on until the bound passes the cutoff, or plainly cannot. Marks are on columns."""
         point, allowed = start, (fixed | free)[start.columns]
+        allowed &= self.signs[start.columns] * start.coef >= 0
         if not allowed.all():
             point = self.loss.at(start.columns[allowed], start.coef[allowed])
         best, lower = Certificate(-np.inf, np.zeros(len(free))), -np.inf
@@ -58,6 +60,7 @@ class Relaxation:
         for _ in range(_MOST_STEPS):
             score = self._score(point)
             gains = np.square(score)
+            gains[self.signs * score < 0] = 0.0
             tangent = self._smooth(point) + 2 * float(score[point.columns] @ self._scaled(point))
             height = tangent - float(gains @ fixed) - point.error
             if (dual := height - np.partition(gains[free], -room)[-room:].sum()) > lower:
@@ -97,7 +100,8 @@ class Relaxation:
         coef = _spread(point, active) * unit
         capped = ~fixed[active] & (np.abs(coef) > threshold)
         capped[np.flatnonzero(capped)[room - 1 :]] = False
-        work = Quadratic(np.ascontiguousarray(hessian), fixed[active], coef, score[active], capped)
+        limits = fixed[active], self.signs[active]
+        work = Quadratic(np.ascontiguousarray(hessian), *limits, coef, score[active], capped)
         sweeps = int(min(_MOST_SWEEPS, 1 + _MOST_MULTIPLICATIONS / hessian.size))
         updates = descend(work, room, float(cutoff - self._smooth(point)), point.error, sweeps)
         self.loss.work += _MULTIPLICATION * updates * (len(active) + 40)

@@ -60,7 +60,7 @@ def _search(
     if problem.ridged:
         for members in models:
             incumbents.offer(members)
-    elif models:
+    else:
         offer_all(incumbents, models)
     return bool((incumbents.deviance < before * (1 - PROVEN)).any())
 

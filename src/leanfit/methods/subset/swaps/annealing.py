@@ -85,14 +85,17 @@ class Annealer:
     def _first_model(self, working: WorkingSet, random: np.random.Generator) -> Bools:
         """The smallest model, and for half of the runs some terms that require others.
 
-        A walk seldom reaches those if the required terms are of no use by themselves.
+        A walk seldom reaches those if the required terms are of no use by themselves. But it
+        could not leave a first model with wrong signs.
         """
         incumbents, space = self.incumbents, self.incumbents.space
         members, widths = space.kept, incumbents.problem.terms.widths
         requiring = np.flatnonzero(working.chosen & space.has_requirements)
-        for term in random.permutation(requiring)[: random.integers(2) * _FIRST_TERMS]:
+        count = 0 if space.has_signs else _FIRST_TERMS
+        for term in random.permutation(requiring)[: random.integers(2) * count]:
             grown = space.with_required(members | (np.arange(len(members)) == term))
-            members = grown if widths[grown].sum() <= incumbents.max_size else members
+            if widths[grown].sum() <= incumbents.max_size and space.within_limits(grown):
+                members = grown
         return members[working.chosen]
 
     def _run(self, working: WorkingSet, seed: np.random.SeedSequence) -> _Run:

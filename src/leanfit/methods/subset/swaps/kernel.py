@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leanfit.compiled.decorators import vector_inline, vector_kernel
+from leanfit.compiled.decorators import vector_helper, vector_inline, vector_kernel
 from leanfit.compiled.lanes import subtract_row
-from leanfit.compiled.model_space import mark_movable, may_swap
+from leanfit.compiled.model_space import mark_movable, may_move
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.model_space import Rules
 from leanfit.core.tolerances import SQUARES_ROUNDING, WEAK_PIVOT
@@ -90,13 +90,13 @@ def _record(
     """
     if size >= len(beam.worst_rss) or not rss < beam.worst_rss[size] - SQUARES_ROUNDING:
         return
-    if not may_swap(tableau.rules, leaving, entering):
-        return
     held, worst = beam.rss[size], 0
     for slot in range(len(held)):
         if abs(held[slot] - rss) <= SQUARES_ROUNDING:  # the same model, or one as good
             return
         worst = slot if held[slot] >= held[worst] else worst
+    if not is_open(tableau, leaving, entering):
+        return
     held[worst], beam.unexplored[size, worst] = rss, True
     for term in range(len(tableau.members)):
         beam.members[size, worst, term] = tableau.members[term] != (term in (leaving, entering))
@@ -145,6 +145,43 @@ def score_move(tableau: Tableau, leaving: int, entering: int, aliased: bool) -> 
                 for j in range(i, count + 1):
                     small[i, j] -= share * small[k, j]
     return growth, small[count, count] if adds else np.inf
+
+
+@vector_inline
+def is_open(tableau: Tableau, leaving: int, entering: int) -> bool:
+    """Whether a move of movable terms leads to an admissible model."""
+    if not may_move(tableau.rules, tableau.members, leaving, entering):
+        return False
+    return not len(tableau.rules.signs) or _keeps_signs(
+        tableau, np.int64(leaving), np.int64(entering)
+    )
+
+
+@vector_helper
+def _keeps_signs(tableau: Tableau, leaving: int, entering: int) -> bool:
+    """Back substitution in the small tableau of the move gives the change in each coefficient."""
+    matrix, small, picked = tableau.matrix, tableau.small, tableau.picked
+    score_move(tableau, leaving, entering, np.False_)
+    last, count = len(tableau.swept), 0
+    while picked[count] != last:
+        count += 1
+    for k in range(count - 1, -1, -1):
+        for later in range(k + 1, count):
+            small[k, count] -= small[k, later] * small[later, count]
+        moves = tableau.swept[picked[k]] or small[k, k] > WEAK_PIVOT
+        small[k, count] = small[k, count] / small[k, k] if moves else 0.0
+    signs = tableau.rules.signs
+    if entering != NO_TERM and count and signs[entering] * small[count - 1, count] < 0:
+        return False
+    for term in range(len(signs)):
+        j = tableau.starts[term]
+        if signs[term] != 0 and tableau.swept[j] and term != leaving:
+            coef = matrix[last, j]
+            for k in range(count):
+                coef -= matrix[picked[k], j] * small[k, count]
+            if signs[term] * coef < 0:
+                return False
+    return True
 
 
 @vector_inline

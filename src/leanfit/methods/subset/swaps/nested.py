@@ -27,6 +27,8 @@ _THREAD_COLUMNS = 100
 def offer_all(incumbents: Incumbents, models: Sequence[Bools]) -> None:
     """Offer these models, the largest last."""
     problem = incumbents.problem
+    if not models:
+        return
     columns = [problem.terms.columns(members) for members in models]
     independent = problem.cholesky is not None and problem.norms.all()
     fits = None

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from leanfit.compiled.decorators import vector_inline, vector_kernel
-from leanfit.compiled.model_space import mark_movable, may_swap
+from leanfit.compiled.model_space import mark_movable
 from leanfit.core.arrays import Bools, Floats
 from leanfit.core.tolerances import WEAK_PIVOT
 from leanfit.methods.subset.swaps.kernel import (
     NO_TERM,
     Tableau,
+    is_open,
     move_to,
     score_exchange,
     score_move,
@@ -74,7 +75,7 @@ def _weigh_exchanges(
             growth, rss = score_move(tableau, leaving, entering, aliased)
             work += _MOVE + (starts[leaving + 1] - i + starts[entering + 1] - starts[entering]) ** 3
         weight = _weight(walk, size + growth, rss, rank, temperature)
-        if weight > 0 and may_swap(tableau.rules, leaving, entering):
+        if weight > 0 and is_open(tableau, leaving, entering):
             walk.weights[entering] = weight
             total += weight
     return total, work
@@ -104,6 +105,8 @@ def wander(tableau: Tableau, walk: Walk) -> tuple[float, np.int64]:
         leaving, entering = (term, NO_TERM) if members[term] else (NO_TERM, term)
         growth, rss = score_move(tableau, leaving, entering, aliased)
         flip, exchanges = _weight(walk, size + growth, rss, rank, walk.temperature[step]), 0.0
+        if flip > 0 and not is_open(tableau, leaving, entering):
+            flip = 0.0
         if members[term]:
             exchanges, done = _weigh_exchanges(tableau, walk, term, size, aliased, rank, step)
             work += done

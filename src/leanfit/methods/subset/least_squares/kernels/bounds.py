@@ -10,6 +10,10 @@ A model of a given size drops r of the free columns, and that costs at least:
 At its best a, the second is the bound of the perspective relaxation (Dong, Chen and Linderoth
 2015, arXiv:1510.06083). Any a is valid, so a node inherits its parent's and improves it by one
 pass of coordinate ascent.
+
+A sign lets x_j be other than zero outside D too, if it has the opposite sign. So a column whose
+(b + M a)_j has the wrong sign pays its cost whether it is dropped or not, and at the best a the
+bound is at least the RSS of the sign-constrained fit.
 """
 
 import numpy as np
@@ -25,6 +29,8 @@ from leanfit.methods.subset.least_squares.kernels.nodes import (
     FULL_RSS,
     N_FREE,
     RELAXED,
+    SIGN,
+    TOLL,
     NodeStack,
 )
 
@@ -59,7 +65,10 @@ def ascend(nodes: NodeStack, at: int, multiplier: float) -> None:
         diagonal, weight, old = inverse[j, j], vectors[DIAGONAL, j], vectors[DUAL, j]
         relaxed = vectors[RELAXED, j] + diagonal * old
         if_dropped = abs(relaxed) * (1 / diagonal)
-        if_undecided = (np.sqrt(multiplier * weight) - abs(relaxed)) * (1 / (weight - diagonal))
+        price = multiplier
+        if len(vectors) > SIGN:
+            price = np.inf if vectors[SIGN, j] * relaxed < 0 else price + vectors[TOLL, j]
+        if_undecided = (np.sqrt(price * weight) - abs(relaxed)) * (1 / (weight - diagonal))
         new = np.copysign(max(0.0, min(if_dropped, if_undecided)), relaxed)
         vectors[DUAL, j] = new
         subtract_row(vectors, RELAXED, new - old, inverse, j, free)
@@ -75,6 +84,9 @@ def joint_costs(nodes: NodeStack, at: int, costs: Floats) -> float:
         weighted_dual = vectors[DIAGONAL, j] * dual
         costs[j] = (relaxed + weighted_dual) ** 2 / vectors[DIAGONAL, j]
         shared += dual * (vectors[COEF, j] - relaxed - weighted_dual * (1 + SQUARES_ROUNDING))
+    for j in range(nodes.counts[at, N_FREE] if len(vectors) > SIGN else 0):
+        if vectors[SIGN, j] * (vectors[RELAXED, j] + vectors[DIAGONAL, j] * vectors[DUAL, j]) < 0:
+            shared, costs[j] = shared + costs[j], 0.0
     return shared
 
 

@@ -25,6 +25,7 @@ from leanfit.methods.subset.least_squares.kernels.candidates import (
     settle_ends,
     try_pairs,
 )
+from leanfit.methods.subset.least_squares.kernels.limits import close_sizes, levy_tolls
 from leanfit.methods.subset.least_squares.kernels.nodes import (
     AGE,
     DIAGONAL,
@@ -88,6 +89,8 @@ def _bound_jointly(nodes: NodeStack, at: int, search: TreeState, count: int, roo
     total = joint_costs(nodes, at, costs)
     if search.grouped:
         average_over_terms(costs, term, free, search.widths, sums)
+    if len(search.rules.allowances):
+        total += levy_tolls(nodes, at, search, costs)
     sort_into(ordered, costs, free)
     for j in range(free):
         total += ordered[j]
@@ -117,10 +120,13 @@ def _enforce(nodes: NodeStack, at: int, search: TreeState) -> int:
     """Carry out and clear the decisions, with all that they imply. Return the columns moved."""
     decisions, term = search.decisions, nodes.term[at]
     free, decided = nodes.counts[at, N_FREE], False
-    for each in range(len(decisions) if nodes.counts[at, LINKED] else 0):
+    limited = len(search.rules.allowances) > 0
+    for each in range(len(decisions) if limited or nodes.counts[at, LINKED] else 0):
         decided |= decisions[each] != FREE
-    if decided:
-        propagate(search.rules, decisions)  # a clash leaves no model of interest, so it is harmless
+        decisions[each] = FIXED if limited and nodes.fixed[at, each] else decisions[each]
+    if decided and not propagate(search.rules, decisions):
+        for size in range(nodes.lower.shape[1]):
+            nodes.lower[at, size] = np.inf
     for j in range(free - 1, -1, -1):
         decision = decisions[term[j]]
         if decision != FREE:
@@ -181,7 +187,8 @@ def _branch(nodes: NodeStack, at: int, search: TreeState) -> None:
     move_last(nodes, at, best)
     fix_last(nodes, at, at + 1)
     drop_last(nodes, at)
-    for side in range(2 if search.grouped or nodes.counts[at, LINKED] else 0):
+    implies = search.grouped + nodes.counts[at, LINKED] + len(search.rules.allowances)
+    for side in range(2 if implies else 0):
         search.decisions[term] = FIXED if side else OUT
         _enforce(nodes, at + side, search)
 
@@ -203,6 +210,8 @@ def explore(nodes: NodeStack, depth: int, search: TreeState, most_work: int) -> 
         ):
             break
         search.counters[WORK] += _OVERHEAD + free * free * (1 + free // _CACHED)
+        if len(search.rules.allowances):
+            close_sizes(nodes, at, search)
         settle_ends(nodes, at, search)
         count, room = _open_sizes(nodes, at, search), 0.0
         for stage in range(0 if search.exhaustive else 2):

@@ -14,11 +14,14 @@ from leanfit.methods.subset.least_squares.kernels.nodes import (
     FULL_RSS,
     N_FIXED,
     N_FREE,
+    SIGN,
     NodeStack,
 )
 
 # Below this RSS, on a unit target, the forward form has too few digits left to be of use.
 _LEAST_FORWARD_RSS = 1e-9
+# A unit column's product with a residual shows its sign once it is this far from zero.
+_CLEAR_PRODUCT = 1e-6
 
 
 class TreeState(NamedTuple):
@@ -43,6 +46,9 @@ class TreeState(NamedTuple):
     sizes: Ints
     pair: Ints
     scratch: Floats
+    # Scratch for limits.py: FREE or FIXED by term, and three rows by term.
+    state: Ints
+    pricing: Floats
 
 
 # The entries of `counters`.
@@ -64,6 +70,11 @@ def _list(search: TreeState, fixed: Bools, more: Ints, size: int, rss: float) ->
 
 
 @vector_inline
+def _has_wrong_sign(vectors: Floats, column: int, product: float) -> bool:
+    return len(vectors) > SIGN and vectors[SIGN, column] * product < -_CLEAR_PRODUCT
+
+
+@vector_inline
 def ends_in_pairs(nodes: NodeStack, at: int, search: TreeState, count: int) -> bool:
     """Whether no open size needs more than two further columns, so that `try_pairs` ends it."""
     room = search.sizes[count - 1] - nodes.counts[at, N_FIXED]
@@ -78,7 +89,7 @@ def try_pairs(nodes: NodeStack, at: int, search: TreeState) -> bool:
     """
     gram, cross, term = nodes.gram[at], nodes.vectors[at, CROSS], nodes.term[at]
     size, lower, upper = nodes.counts[at, N_FIXED], nodes.lower[at], search.upper
-    diagonal, pair = search.scratch[0], search.pair
+    diagonal, pair, vectors = search.scratch[0], search.pair, nodes.vectors[at]
     for j in range(nodes.counts[at, N_FREE]):
         diagonal[j] = gram[j, j]
     for i in range(nodes.counts[at, N_FREE] - 1, -1, -1):
@@ -88,7 +99,8 @@ def try_pairs(nodes: NodeStack, at: int, search: TreeState) -> bool:
         scale = 1 / diagonal[i] if diagonal[i] > 0 else 0.0
         rss = nodes.values[at, FIXED_RSS] - cross[i] ** 2 * scale if scale > 0 else -np.inf
         single = search.widths[term[i]] == 1
-        if single and max(rss, lower[size + 1]) <= upper[size + 1]:
+        hopeful = single and max(rss, lower[size + 1]) <= upper[size + 1]
+        if hopeful and not _has_wrong_sign(vectors, i, cross[i]):
             _list(search, nodes.fixed[at], term[i : i + 1], size + 1, rss)
         if lower[size + 2] > upper[size + 2]:
             continue
@@ -102,6 +114,10 @@ def try_pairs(nodes: NodeStack, at: int, search: TreeState) -> bool:
             width = search.widths[term[j]]
             whole = width == 2 if term[i] == term[j] else single and width == 1
             if whole and gain >= needed * pivot:
+                if _has_wrong_sign(vectors, j, cross[j] - row[j] * slope) or _has_wrong_sign(
+                    vectors, i, cross[i] * diagonal[j] - row[j] * cross[j]
+                ):
+                    continue
                 pair[0], pair[1] = term[i], term[j]
                 lowest = rss - gain / pivot if pivot > 0 else -np.inf
                 _list(search, nodes.fixed[at], pair, size + 2, lowest)

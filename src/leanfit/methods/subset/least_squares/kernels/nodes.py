@@ -20,8 +20,9 @@ from leanfit.compiled.lanes import subtract_outer, subtract_row
 from leanfit.core.arrays import Bools, Floats, Ints
 
 # The rows of `vectors`, in the notation of bounds.py: b; the dual point a; the relaxation's
-# coefficients b - H a; the diagonal W; the products with the target.
-COEF, DUAL, RELAXED, DIAGONAL, CROSS = range(5)
+# coefficients b - H a; the diagonal W; the products with the target. Only under signs or limits
+# are there two more: the column's sign, and its toll, which is what the limits charge for it.
+COEF, DUAL, RELAXED, DIAGONAL, CROSS, SIGN, TOLL = range(7)
 # The entries of `counts`: free columns; fixed columns; the branchings since W was tuned; whether
 # one free term may still require another.
 N_FREE, N_FIXED, AGE, LINKED = range(4)
@@ -77,7 +78,12 @@ def fix_last(nodes: NodeStack, source: int, at: int) -> None:
         _copy_small_parts(nodes, source, at)
         subtract_outer(nodes.inverse[at], inverse, last, 0.0)  # a copy
     vectors = nodes.vectors[at]
-    subtract_row(vectors, RELAXED, -vectors[DUAL, last], inverse, last, last)
+    dual = vectors[DUAL, last]
+    # The multiplier of a sign that binds stays in the backward form, as a linear term.
+    binds = len(vectors) > SIGN and vectors[SIGN, last] * dual < 0
+    if binds:
+        nodes.values[at, FULL_RSS] += dual * (2 * vectors[COEF, last] - dual * inverse[last, last])
+    subtract_row(vectors, COEF if binds else RELAXED, dual if binds else -dual, inverse, last, last)
     pivot, cross = gram[last, last], vectors[CROSS, last]
     if pivot > 0 and nodes.values[at, FIXED_RSS] > 0:
         nodes.values[at, FIXED_RSS] -= cross * cross / pivot
