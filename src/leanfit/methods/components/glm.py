@@ -17,6 +17,9 @@ from leanfit.fitting.models import fit_model, path_of_fits
 
 # A deviance under this share of the first model's leaves nothing for more components to fit.
 EXHAUSTED = 1e-8
+# Models are fitted together while a step for all of them takes this long, in nominal seconds.
+# Past that, Python's overhead matters less than starting each model from the one before.
+_BATCH_SECONDS = 2e-4
 
 
 def glm_models(problem: Problem, center: Floats, rotation: Floats) -> tuple[Path, tuple[str, ...]]:
@@ -65,20 +68,23 @@ def _on_scores(problem: Problem, center: Floats, rotation: Floats) -> Problem:
 
 
 def _nested_fits(problem: Problem, least: int) -> list[Fit]:
-    """Fit the first `least` columns, then one more, and so on, each starting from the last."""
+    """Fit the first `least` columns, then one more, and so on, each batch from the last fit."""
     # Imported here because least squares needs none of its kernels.
     from leanfit.fitting.batch import BatchFitter
 
     fitter = BatchFitter(problem)
     fits: list[Fit] = []
-    for width in range(least, problem.p + 1):
-        checkpoint()
-        start: Fit | None = fits[-1] if fits else None
-        (fit,) = fitter.fits([np.arange(width)], [start])
-        assert fit is not None
-        fits.append(fit)
-        if fit.deviance <= EXHAUSTED * fits[0].deviance:
-            break
+    widths = np.arange(least, problem.p + 1)
+    while len(widths):
+        count = max(1, int(fitter.seconds(widths).cumsum().searchsorted(_BATCH_SECONDS)))
+        start = fits[-1] if fits and not fits[-1].full else None
+        batch = fitter.batch_of([np.arange(width) for width in widths[:count]], [start] * count)
+        fitter.settle(batch, fitter.tolerance)
+        for model in range(count):
+            fits.append(fitter.fit_of(batch, model))
+            if fits[-1].deviance <= EXHAUSTED * fits[0].deviance:
+                return fits
+        widths = widths[count:]
     return fits
 
 
