@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from leanfit.core.arrays import Floats, Ints
+from leanfit.core.block import Block
 from leanfit.core.interruptible import interruptible
 from leanfit.core.lazy import lazy
 from leanfit.core.problem import Problem
@@ -63,7 +65,7 @@ class Reduced:
         self.free_columns = np.flatnonzero(scaling.free)
         self.scaling = _with_even_factors(scaling)
         # Whether Z's rows are the problem's own, and not those of its root.
-        self.has_own_rows = problem.wide and problem.rows.held is not None
+        self.has_own_rows = problem.wide and problem.rows.in_memory
         if self.has_own_rows:
             block = problem.rows.masked
             self.weight = float(block.weights_or_ones.sum())
@@ -156,11 +158,10 @@ class Reduced:
         return np.sqrt(np.sum(map_threads(squares, self._cuts), axis=0))
 
     def column_lengths(self, directions: Floats) -> Floats:
-        """The norms of the columns of `Z @ directions.T`, from the rows in memory."""
-        block, directions = self.problem.rows.masked, self.in_data_units(directions)
-        values = interruptible(block.x.size * len(directions), product, block.x, directions.T)
-        values -= directions @ self.scaling.mean
-        return np.sqrt(block.weights_or_ones @ np.square(values, out=values))
+        """The norms of the columns of `Z @ directions.T`, from one pass over the rows."""
+        directions = self.in_data_units(directions)
+        squares = partial(_sums_of_squares, directions, directions @ self.scaling.mean)
+        return np.sqrt(self.problem.rows.reduce(squares, partial(np.sum, axis=0)))
 
     def whole(self) -> Floats:
         """A fresh copy of Z."""
@@ -205,6 +206,12 @@ class Reduced:
         starts = self.scaling.starts
         edges = starts[np.searchsorted(starts, np.arange(0, self.problem.p, width))]
         return [slice(*pair) for pair in pairwise(sorted({*edges.tolist(), self.problem.p}))]
+
+
+def _sums_of_squares(directions: Floats, centers: Floats, block: Block) -> Floats:
+    values = interruptible(block.x.size * len(directions), product, block.x, directions.T)
+    values -= centers
+    return block.weights_or_ones @ np.square(values, out=values)
 
 
 def _with_even_factors(scaling: Scaling) -> Scaling:

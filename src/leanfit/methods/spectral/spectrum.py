@@ -83,7 +83,7 @@ def _leading(
     largest = max(squares[0], design.norms.max() ** 2)
     sound = np.count_nonzero(squares[:count] * SAFE_CONDITION > largest)
     if sound < count:
-        if design.problem.rows.held is None or squares[sound] > SQUARES_ROUNDING * largest:
+        if squares[sound] > SQUARES_ROUNDING * largest:
             return None
         # The eigenvectors without weight are mixed at random, so all of them are measured.
         if lengths(vectors[:, sound:].T).max() > DEPENDENT * design.smallest_norm:
