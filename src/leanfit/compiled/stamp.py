@@ -25,11 +25,8 @@ def digest(content: str | bytes) -> str:
 
 
 # The files that say how kernels are compiled.
-_COMPILER = digest(
-    b"".join(
-        (files("leanfit.compiled") / name).read_bytes() for name in ("child.py", "machine_code.py")
-    )
-)
+_COMPILER_FILES = ("back_end.py", "front_end.py", "machine_code.py")
+_COMPILER = digest(b"".join((files("leanfit.compiled") / n).read_bytes() for n in _COMPILER_FILES))
 
 
 def source_stamp(module: str) -> str:
