@@ -32,13 +32,19 @@ class Result(NamedTuple):
         return None if self.peer_seconds is None else self.peer_seconds / self.seconds
 
 
+def once(call):
+    """Seconds of one run, and its value."""
+    start = time.perf_counter()
+    value = call()
+    return time.perf_counter() - start, value
+
+
 def timed(call):
     """Seconds of the fastest run, and its value. A quick first run thus serves as the warm-up."""
     times = []
     while len(times) < REPEATS and sum(times) < PATIENCE_SECONDS:
-        start = time.perf_counter()
-        value = call()
-        times.append(time.perf_counter() - start)
+        seconds, value = once(call)
+        times.append(seconds)
     return min(times), value
 
 

@@ -2,6 +2,7 @@
 
 A suite is a module in suites/. Its `jobs(seed)` yields pairs of a name and a function that
 measures that job and returns a Result. It may define `conclusion(results)`, a closing sentence.
+One whose tables have another form defines `print_tables(seed, only)` instead.
 """
 
 import argparse
@@ -46,6 +47,9 @@ def main():
     for name in arguments.suites or SUITES:
         suite = import_module(f"suites.{name}")
         print(f"\n### {suite.__doc__.splitlines()[0].rstrip('.')}\n")
+        if hasattr(suite, "print_tables"):
+            suite.print_tables(arguments.seed, arguments.only)
+            continue
         print_row(HEADER)
         print_row(["---"] * len(HEADER))
         results = []

@@ -7,6 +7,7 @@ SHAPES = {
     "tall": (100_000, 200, 20, 0.5, 2),
     "mid": (5000, 500, 20, 0.5, 2),
     "wide": (500, 20_000, 20, 0.5, 4),
+    "wide-600": (600, 15_000, 25, 0.6, 4),
     "step": (2000, 60, 15, 0.5, 2),
     "logit-step": (5000, 40, 10, 0.5, 2),
     "logit-tall": (50_000, 100, 20, 0.5, 3),
@@ -21,7 +22,11 @@ SHAPES_BY_WIDTH = {
 
 
 def workload(name, seed=0):
-    """X and y for a name such as 'tall', 'hard-60' or 'diabetes-64'."""
+    """X and y for a name such as 'tall', 'hard-60' or 'diabetes-64', or for a public table."""
+    from real_tables import TABLES
+
+    if name in TABLES:
+        return TABLES[name].arrays()
     if name == "diabetes-64":
         return diabetes()
     kind, _, width = name.partition("-")

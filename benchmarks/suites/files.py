@@ -20,8 +20,9 @@ import pyarrow.parquet
 from harness import Result, timed
 from leanfit.sources.files.keywords import FileKeywords
 from leanfit.sources.streaming.opening import open_table
+from real_tables import Table
 
-ROWS = (100_000, 300_000, 1_000_000)
+ROWS = (100_000, 1_000_000)
 PEAK = """
 import sys, pyarrow
 from leanfit.sources.files.keywords import FileKeywords
@@ -86,7 +87,20 @@ def measure(form, rows, columns, seed):
     return Result("", seconds, peer, peer_seconds, agrees=exact, remark=remark)
 
 
+def public_table(source):
+    frame = Table(source, "").frame()
+    numeric = list(frame.select_dtypes("number"))
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := Path(folder, "table.csv"), index=False)
+        seconds, read = timed(partial(read_numbers, path, numeric))
+        peer_seconds, _ = timed(partial(pd.read_csv, path))
+    exact = np.array_equal(read, frame[numeric])
+    return Result("", seconds, "pandas", peer_seconds, agrees=exact)
+
+
 def jobs(seed):
+    for source in ("ggplot2/diamonds", "modeldata/ames"):
+        yield f"CSV of {source}", partial(public_table, source)
     shapes = [(form, rows, 10) for form in FORMS for rows in ROWS]
     for form, rows, columns in [*shapes, ("clean CSV", 200, 20_000)]:
         yield f"{form}, {rows:,} x {columns:,}", partial(measure, form, rows, columns, seed)

@@ -14,14 +14,16 @@ WIDE_SIZES = 30
 
 def jobs(seed):
     for by in ("aic", "bic"):
-        yield f"exact, logit-40, {by.upper()}", partial(exact, by, seed)
+        yield f"exact, logit-40, {by.upper()}", partial(exact, "logit-40", by, 20, seed)
+    for name in ("ischemic_stroke", "HealthInsurance"):
+        yield f"exact, {name}, BIC", partial(exact, name, "bic", None, seed)
     yield f"swap search, logit-wide to size {WIDE_SIZES}", partial(swaps, seed)
     job = partial(recovery, "logit-wide", search, abess, seed, logistic=True)
     yield f"recovery, logit-wide, {SEEDS} seeds", job
 
 
-def exact(by, seed):
-    x, y = workload("logit-40", seed)
+def exact(name, by, goal, seed):
+    x, y = workload(name, seed)
     seconds, fit = timed_warm(lambda: lf.best_subset(x, y, by=by))
     winner_seconds, _ = timed(lambda: lf.best_subset(x, y, by=by, prove="winner"))
     peer_seconds, best = timed_in_r(
@@ -35,7 +37,7 @@ def exact(by, seed):
     )
     agrees = None if best is None else fit.optimal and fit.path[by].min() <= best[0] + 1e-4
     remark = f'prove="winner" takes {winner_seconds:.3f} s'
-    return Result("", seconds, "BranchGLM", peer_seconds, 20, agrees, remark)
+    return Result("", seconds, "BranchGLM", peer_seconds, goal, agrees, remark)
 
 
 def search(x, y):

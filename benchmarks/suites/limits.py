@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import leanfit as lf
-from harness import Result
+from harness import Result, once
 from workloads import simulate
 
 LIMIT_SECONDS, INTERRUPT_AFTER = 2, 1.0
@@ -79,17 +79,11 @@ def jobs(seed):
         )
 
 
-def seconds_of(call):
-    start = time.perf_counter()
-    value = call()
-    return time.perf_counter() - start, value
-
-
 def many_levels(method, columns, seed, **keywords):
     method(*stores(columns, [3000], "gaussian", seed, scale=10), **keywords)
     x, y = stores(columns, [3000], "gaussian", seed)
-    seconds, fit = seconds_of(lambda: method(x, y, **keywords))
-    printing, predicting = seconds_of(fit.summary)[0], seconds_of(lambda: fit.predict(x))[0]
+    seconds, fit = once(lambda: method(x, y, **keywords))
+    printing, predicting = once(fit.summary)[0], once(lambda: fit.predict(x))[0]
     return Result("", seconds, remark=f"summary {printing:.2f} s, predict {predicting:.2f} s")
 
 
@@ -103,7 +97,7 @@ def prepared(method, name, seed, **keywords):
 
 def limited(name, seed):
     call = prepared(lf.best_subset, name, seed, prove="all", time_limit=LIMIT_SECONDS)
-    seconds, fit = seconds_of(call)
+    seconds, fit = once(call)
     return Result("", seconds, remark=f"optimal={fit.optimal}")
 
 

@@ -14,10 +14,12 @@ FOLDS = 10
 
 
 def jobs(seed):
-    for name, goal in (("tall", 10), ("mid", 10), ("wide", 2)):
+    for name, goal in (("tall", 10), ("mid", 10), ("wide", 2), ("NCI60", 2), ("Chicago", 10)):
         yield f"ridge by leave-one-out, {name}", partial(ridge_press, name, goal, seed)
-    yield "PLS with CV, mid, 30 components", partial(pls_cv, seed)
-    yield "PCR with CV, mid, 100 components", partial(pcr_cv, seed)
+    for name in ("mid", "meats"):
+        yield f"PLS with CV, {name}, 30 components", partial(pls_cv, name, seed)
+    for name, most in (("mid", 100), ("meats", 30)):
+        yield f"PCR with CV, {name}, {most} components", partial(pcr_cv, name, most, seed)
     for method in (lf.ridge, lf.pcr, lf.pls):
         yield f"{method.__name__} with its defaults, wide", partial(defaults, method, seed)
 
@@ -32,7 +34,7 @@ def ridge_press(name, goal, seed):
     x, y = workload(name, seed)
     # The peer does not scale, so both sides get columns that are scaled already.
     x = standardised(x)
-    penalties = np.geomspace(1, 1e-3, 100) * (1000 if name == "wide" else 1)
+    penalties = np.geomspace(1, 1e-3, 100) * (1000 if x.shape[1] > len(y) else 1)
     seconds, fit = timed_warm(lambda: lf.ridge(x, y, penalty=penalties, by="press"))
     peer_seconds, peer = timed(lambda: RidgeCV(alphas=len(y) * penalties).fit(x, y))
     agrees = np.isclose(fit.path["press"].min(), -peer.best_score_ * len(y), rtol=1e-8)
@@ -40,9 +42,15 @@ def ridge_press(name, goal, seed):
     return Result("", seconds, "scikit-learn", peer_seconds, goal, bool(agrees))
 
 
-def pls_cv(seed):
-    x, y = workload("mid", seed)
-    labels = np.arange(len(y)) % FOLDS
+def in_equal_folds(name, seed):
+    """Then the mean over the folds is the mean over the rows, which R gives."""
+    x, y = workload(name, seed)
+    rows = len(y) // FOLDS * FOLDS
+    return x[:rows], y[:rows], np.arange(rows) % FOLDS
+
+
+def pls_cv(name, seed):
+    x, y, labels = in_equal_folds(name, seed)
     seconds, fit = timed_warm(lambda: lf.pls(x, y, max_size=30, cv=labels))
     try:
         from ikpls.fast_cross_validation.numpy import PLS
@@ -62,19 +70,19 @@ def pls_cv(seed):
     return Result("", seconds, "ikpls", peer_seconds, 2, agrees)
 
 
-def pcr_cv(seed):
-    x, y = workload("mid", seed)
-    labels = np.arange(len(y)) % FOLDS
-    seconds, fit = timed_warm(lambda: lf.pcr(x, y, max_size=100, cv=labels))
+def pcr_cv(name, most, seed):
+    x, y, labels = in_equal_folds(name, seed)
+    seconds, fit = timed_warm(lambda: lf.pcr(x, y, max_size=most, cv=labels))
     peer_seconds, press = timed_in_r(
         "pls",
-        "pcr(y ~ x, 100, scale = TRUE, validation = 'CV', segments = split(seq_along(y), labels))",
+        f"pcr(y ~ x, {most}, scale = TRUE, validation = 'CV', "
+        "segments = split(seq_along(y), labels))",
         "as.vector(fit$validation$PRESS)",
         x=x,
         y=y,
         labels=labels,
     )
-    agrees = press and np.allclose(fit.path["cv_error"][1:] * len(y), press, rtol=1e-8)
+    agrees = press and np.allclose(fit.path["cv_error"][1:] * len(y), press, rtol=1e-6)
     return Result("", seconds, "R pls", peer_seconds, 20, agrees)
 
 

@@ -15,7 +15,8 @@ WIDE_SIZES = 50
 
 
 def jobs(seed):
-    yield f"wide to size {WIDE_SIZES}", partial(wide, seed)
+    for name in ("wide", "wide-600", "NCI60"):
+        yield f"{name} to size {WIDE_SIZES}", partial(wide, name, seed)
     yield f"recovery, wide, {SEEDS} seeds", partial(recovery, "wide", search, abess, seed)
     for name in ("sparse-50", "half-50", "hard-50"):
         problems = (partial(workload, name, each) for each in range(seed, seed + SEEDS))
@@ -36,8 +37,8 @@ def abess(x, y, sizes=range(WIDE_SIZES + 1)):
     return np.flatnonzero(LinearRegression(support_size=list(sizes), thread=0).fit(x, y).coef_)
 
 
-def wide(seed):
-    x, y = workload("wide", seed)
+def wide(name, seed):
+    x, y = workload(name, seed)
     seconds, fit = timed_warm(lambda: search(x, y))
     peer_seconds, chosen = timed(lambda: abess(x, y))
     supports = [chosen, *(abess(x, y, [size]) for size in (1, 5, 10, 20, 35, WIDE_SIZES))]
@@ -45,7 +46,7 @@ def wide(seed):
     ours = fit.path["deviance"][list(map(len, supports))].to_numpy()
     remark = f"deviance at size {WIDE_SIZES}: {ours[-1]:.1f} against {theirs[-1]:.1f}"
     agrees = bool((ours <= theirs * (1 + 1e-9)).all())
-    return Result("", seconds, "abess", peer_seconds, 2, agrees, remark)
+    return Result("", seconds, "abess", peer_seconds, 3, agrees, remark)
 
 
 def part_of_diabetes(seed):
