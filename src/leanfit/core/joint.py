@@ -7,6 +7,7 @@ A model's parameters lie in one vector, its position: the intercepts, and then e
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
@@ -16,6 +17,11 @@ from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
 from leanfit.core.errors import LeanfitError
 from leanfit.core.likelihood import Likelihood
+from leanfit.core.runtime import checkpoint, slices
+
+# In standard errors. A second difference over this much keeps about seven digits.
+_NUDGE = 1e-3
+_CELLS_AT_ONCE = 1 << 18
 
 
 class Scores(NamedTuple):
@@ -60,6 +66,21 @@ class Sample(ABC):
     @abstractmethod
     def score_residuals(self, intercepts: Floats, eta: Floats, z: Floats) -> Floats:
         """By parameter, each row's weighted share in the score."""
+
+    def bend(self, z: Floats, position: Floats, directions: Floats) -> Floats:
+        """The sum of the second derivatives of `gradients` along these directions."""
+        here = self.gradients(z, self.scores(*self.predict(z, position[None]), whole=False))
+        bend = np.zeros(len(position))
+        for some in self._few_at_a_time(_NUDGE * np.vstack([directions, -directions])):
+            scores = self.scores(*self.predict(z, position + some), whole=False)
+            bend += (self.gradients(z, scores) - here).sum(axis=0)
+        return bend / _NUDGE**2
+
+    def _few_at_a_time(self, moves: Floats) -> Iterator[Floats]:
+        cells = len(moves) * self.predictors * len(self.weights)
+        for some in slices(len(moves), 1 + cells // _CELLS_AT_ONCE):
+            checkpoint()
+            yield moves[some]
 
     def admits(self, intercepts: Floats) -> Any:
         """Whether each row of intercepts gives a model."""

@@ -92,6 +92,19 @@ class _Softmax(Sample):
             reaches[k] = (np.einsum("ki,ki->i", chances, logits) - logits.min(axis=0)).max()
         return reaches
 
+    def bend(self, z: Floats, position: Floats, directions: Floats) -> Floats:
+        """From the third cumulants of each row's classes."""
+        chances, squares = (
+            self._chances(*(part[0] for part in self.predict(z, position[None]))),
+            0.0,
+        )
+        for some in self._few_at_a_time(directions):
+            logits = self.contrasts.T @ (self.shifts(z, some) + some[:, : self.predictors, None])
+            logits -= np.einsum("ki,dki->di", chances, logits)[:, None]
+            squares += np.einsum("dki,dki->ki", logits, logits)
+        centred = (chances * squares).sum(axis=0) - squares
+        return (_with_ones(z) @ (self.contrasts @ (chances * centred) * self.weights).T).ravel()
+
     def score_residuals(self, intercepts: Floats, eta: Floats, z: Floats) -> Floats:
         rows = self.scores(intercepts[None], eta[None]).rows
         return (_with_ones(z)[:, None] * rows).reshape(-1, z.shape[1])

@@ -28,6 +28,7 @@ from leanfit.fitting.basis import linear_predictor, orthogonal_basis
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.irls import cold_start, response_facts, warn_unconverged, weighted_gram
 from leanfit.fitting.joint.model import JointModel
+from leanfit.fitting.joint.newton import Expansion, model_at, null_position
 from leanfit.fitting.within import Information, Within
 from leanfit.fitting.within_glm import start_within
 
@@ -53,7 +54,7 @@ def finite_fit(problem: Problem, fit: Fit) -> Fit:
     if not fit.diverges:
         return fit
     if problem.family.joint:
-        return JointModel(problem, fit.columns).finite(fit)
+        return _finite_joint_fit(JointModel(problem, fit.columns), fit)
     facts = response_facts(problem)
     family, columns = problem.family, fit.columns
     # The objective can have several minima, so the start does not depend on how the fit was found.
@@ -70,6 +71,17 @@ def finite_fit(problem: Problem, fit: Fit) -> Fit:
         warn_unconverged(problem, columns)
     coef, intercept = model(position)
     return fit._replace(columns=columns, coef=coef, intercept=intercept)
+
+
+def _finite_joint_fit(model: JointModel, fit: Fit) -> Fit:
+    """With the observed information in the penalty."""
+    sample, family = model.sample, model.problem.family
+    start, point_at = null_position(sample, len(model.z)), partial(_joint_point, model)
+    position, converged = _minimise(family, point_at, start, family.predictors)
+    if not converged:
+        warn_unconverged(model.problem, fit.columns)
+    intercept, coef = model_at(sample, position, model.center, model.scale)
+    return fit._replace(coef=coef, intercept=intercept)
 
 
 def _minimise(
@@ -144,6 +156,18 @@ def _point_within(
         return None
     score = within.products(weights * _row_scores(family, y, eta, information.variances()))
     return _Point(position, objective, score, information.solve)
+
+
+def _joint_point(model: JointModel, position: Floats, cutoff: float) -> _Point | None:
+    """Third derivatives are symmetric, so the determinant's gradient is a sum of the score's
+    second derivatives along directions that whiten the information."""
+    point = Expansion(model.sample, model.z, position)
+    if not point.deviance < np.inf or (root := point.root) is None:
+        return None
+    if not (objective := point.deviance + 2 * np.log(root.diagonal()).sum()) <= cutoff:
+        return None
+    score = point.score - model.sample.bend(model.z, position, root) / 2
+    return _Point(position, objective, score, lambda vector: root @ vector @ root)
 
 
 def _deviance_and_information(

@@ -20,19 +20,17 @@ from leanfit.core.errors import LeanfitWarning, listing
 from leanfit.core.likelihood import Likelihood
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import checkpoint
-from leanfit.core.tolerances import CONVERGED, LEAST_CURVATURE, PROVEN
+from leanfit.core.tolerances import CONVERGED, LEAST_CURVATURE
 from leanfit.fitting.basis import OrthogonalBasis, linear_predictor, orthogonal_basis
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.least_squares import independent_columns
+from leanfit.fitting.newton import LONG_STEP, MOST_STEPS, Newton, least_deviance
 from leanfit.fitting.separation import find_separation, separated_rows
 from leanfit.fitting.within import Within
 from leanfit.fitting.within_glm import fit_within
 
 # The basis is renewed when the pivots of the Hessian's factor differ by more than this.
 _PIVOT_RATIO = 1e-4
-_LONG_STEP = 3.0
-_MOST_STEPS = 500
-_MOST_HALVINGS = 80
 
 
 class ResponseFacts(NamedTuple):
@@ -76,8 +74,7 @@ def fit_glm(problem: Problem, columns: Ints, start: Fit | None = None) -> Fit:
         and irls.starts_at(_position_of(problem, start, columns, basis, triangle), start.deviance)
     )
     if not warm:
-        irls.position = cold_start(problem.family, basis, facts.mean)
-        irls.sums = irls.sums_at(irls.position)
+        irls.start(cold_start(problem.family, basis, facts.mean))
     last_step = irls.converge()
     if last_step is None:
         if warm:
@@ -87,8 +84,7 @@ def fit_glm(problem: Problem, columns: Ints, start: Fit | None = None) -> Fit:
     if irls.sums.separated_rows:
         coef, intercept = irls.basis.model(irls.position)
         if separation := find_separation(problem, Fit(columns, coef, intercept, np.nan)):
-            # On an exponential tail, a step promises half of what is left.
-            limit = irls.sums.deviance - 2 * float(irls.sums.score @ last_step)
+            limit = least_deviance(irls.sums.deviance, float(irls.sums.score @ last_step), True)
             limit = limit if facts.cleaned(separation.deviance) else 0.0
             return Fit(columns, coef, intercept, limit, tuple(separation.columns.tolist()), True)
     if not problem.family.exact_curvature:
@@ -117,11 +113,8 @@ def warn_unconverged(problem: Problem, columns: Ints) -> None:
     warnings.warn(f"The fit of {names} did not converge.", LeanfitWarning, stacklevel=3)
 
 
-class Irls:
-    """A position in a basis, and the sums there."""
-
-    position: Floats
-    sums: Sums
+class Irls(Newton[Sums]):
+    """Positions are in a basis, which turns where the Hessian is ill conditioned."""
 
     def __init__(self, family: Likelihood, basis: OrthogonalBasis, tolerance: float) -> None:
         self.family, self.basis, self.tolerance = family, basis, tolerance
@@ -133,40 +126,23 @@ class Irls:
 
     def starts_at(self, position: Floats, expected: float) -> bool:
         """Start here if the deviance is as expected, or if a modest full step lowers it."""
-        self.position, self.sums = position, self.sums_at(position)
+        self.start(position)
         if self.sums.deviance <= expected + 1e6 * self.tolerance:
             return True
         step = _solved(self.sums)
         return step is not None and float(step @ step) <= 4 * len(step) and self._moves(step)
 
-    def converge(self) -> Floats | None:
-        """Iterate, and return the last small step, which is left to the caller. None if stuck."""
-        for _ in range(_MOST_STEPS):
-            step = self._step()
-            if (promised := self.sums.score @ step) <= self.tolerance:
-                return step
-            # A badly misfitted row has no curvature, and would send the step far enough to
-            # swamp the digits of every other coefficient.
-            here, length = np.linalg.norm([self.position, step] @ self.unturn.T, axis=1)
-            step *= min(1.0, (_LONG_STEP + here) / length)
-            if not any(self._moves(step / 2**halvings) for halvings in range(_MOST_HALVINGS)):
-                break
-        # Rounding may hide a last gain that is tiny beside the deviance.
-        near = promised <= PROVEN * self.sums.deviance + 1e3 * self.tolerance
-        return np.zeros_like(self.position) if near else None
-
     def polish(self, step: Floats) -> Floats:
         """Take Fisher scoring on to the accuracy that the last step gives Newton's method."""
-        for _ in range(_MOST_STEPS):
+        for _ in range(MOST_STEPS):
             promised = self.sums.score @ step
             if promised <= self.tolerance * CONVERGED:
                 break
             # The deviance can no longer judge a step, so a secant on the slope scales it.
             fall = promised - self.sums_at(self.position + step).score @ step
-            if not fall > promised / _MOST_STEPS:
+            if not fall > promised / MOST_STEPS:
                 break
-            self.position = self.position + step * (promised / fall)
-            self.sums = self.sums_at(self.position)
+            self.start(self.position + step * (promised / fall))
             step = self._step()
         return step
 
@@ -181,15 +157,9 @@ class Irls:
             self.sums = self.sums_at(self.position)
         return step
 
-    def _moves(self, step: Floats) -> bool:
-        """Take this step if it goes downhill."""
-        sums = self.sums_at(self.position + step)
-        # The slope at the far end settles it where the deviance is too coarse to tell.
-        level_off = sums.score @ step >= -0.01 * (self.sums.score @ step)
-        if not (sums.deviance < self.sums.deviance or level_off):
-            return False
-        self.position, self.sums = self.position + step, sums
-        return True
+    def _longest(self, step: Floats) -> float:
+        here, length = np.linalg.norm([self.position, step] @ self.unturn.T, axis=1)
+        return float((LONG_STEP + here) / length)
 
 
 def _total(basis: OrthogonalBasis, function: Callable[[Block], Sums]) -> Sums:

@@ -148,8 +148,7 @@ class RidgedProblem(Problem):
         if start is None or not irls.starts_at(
             self._position(start, columns, scale), start.deviance
         ):
-            irls.position = levels * self._null_level(block)
-            irls.sums = irls.sums_at(irls.position)
+            irls.start(levels * self._null_level(block))
         if (step := irls.converge()) is None:
             warn_unconverged(self, columns)
             step = np.zeros(width)

@@ -4,19 +4,19 @@ A step costs what one without the factor does (Stammann 2018, "Fast and feasible
 generalized linear models with high-dimensional k-way fixed effects").
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.likelihood import Likelihood
 from leanfit.core.moments import triangular
-from leanfit.core.tolerances import CONVERGED, DEPENDENT, LEAST_CURVATURE, PROVEN
+from leanfit.core.tolerances import CONVERGED, DEPENDENT, LEAST_CURVATURE
 from leanfit.fitting.fit import Fit
+from leanfit.fitting.newton import LONG_STEP, Newton, least_deviance
 from leanfit.fitting.separation import NEGLIGIBLE, separated_rows
 from leanfit.fitting.within import Information, Within
 
-_MOST_STEPS = 500
-_SHARES = [0.5**halvings for halvings in range(60)]
-_LONG_STEP = 3.0
 # An effect that stands for infinity.
 _FAR = 40.0
 
@@ -31,9 +31,12 @@ def fit_within(
         ends[within.totals(1.0 * (rows.y != end)) == 0] = sign
     ends[0] *= within.intercept
     rest = within.take(np.flatnonzero(ends[within.codes] == 0)) if ends.any() else within
-    if (found := _minimise(family, rest, mean, tolerance)) is None:
+    irls = _WithinIrls(family, rest, tolerance)
+    irls.start(start_within(family, rest, mean))
+    if (step := irls.converge()) is None:
         return None
-    position, deviance, promised = found
+    position, deviance = irls.position + step, irls.sums.deviance
+    promised = float(irls.sums.score @ step)
     position[np.flatnonzero(ends)] = _FAR * ends[ends != 0]
     eta, y = rest.predictor(position), rest.block.y
     remains = ~separated_rows(family, y, family.unit_deviance(y, eta))
@@ -41,8 +44,7 @@ def fit_within(
     if not ends.any() and remains.all():
         return Fit(columns, coef, intercept, deviance - promised)
     separated = tuple(columns[_undetermined(rest.take(np.flatnonzero(remains)))].tolist())
-    # On an exponential tail, a step promises half of what is left.
-    limit = deviance - promised * (1 if remains.all() else 2) if remains.any() else 0.0
+    limit = least_deviance(deviance, promised, not remains.all()) if remains.any() else 0.0
     return Fit(columns, coef, intercept, limit, separated, bool(separated))
 
 
@@ -56,33 +58,32 @@ def start_within(family: Likelihood, within: Within, mean: float) -> Floats:
     return Information(within, weights * curvature).solve(products)
 
 
-def _minimise(
-    family: Likelihood, within: Within, mean: float, tolerance: float
-) -> tuple[Floats, float, float] | None:
-    """The position, and the deviance and the promised gain before the last step to it."""
-    y, weights = within.block.y, within.block.weights_or_ones
-    position = start_within(family, within, mean)
-    eta = within.predictor(position)
-    deviance = float(weights @ family.unit_deviance(y, eta))
-    goal = tolerance if family.exact_curvature else tolerance * CONVERGED**0.5
-    for _ in range(_MOST_STEPS):
-        score, curvature = family.derivatives(y, eta)
-        products = within.products(weights * score)
-        information = Information(within, weights * np.maximum(curvature, LEAST_CURVATURE))
-        step = information.solve(products, _LONG_STEP)
-        if (promised := float(step @ products)) <= goal:
-            return position + step, deviance, promised
-        for share in _SHARES:
-            eta = within.predictor(position + share * step)
-            trial = float(weights @ family.unit_deviance(y, eta))
-            # Rounding in the deviance may hide a small gain, and a small step needs no check.
-            if trial < deviance or (promised <= PROVEN * deviance and trial <= deviance + promised):
-                break
-        else:
-            near = promised <= PROVEN * deviance + 1e3 * tolerance
-            return (position, deviance, 0.0) if near else None
-        position, deviance = position + share * step, trial
-    return None
+class _Sums(NamedTuple):
+    deviance: float
+    score: Floats
+    weights: Floats
+
+
+class _WithinIrls(Newton[_Sums]):
+    def __init__(self, family: Likelihood, within: Within, tolerance: float) -> None:
+        self.family, self.within = family, within
+        self.tolerance = tolerance if family.exact_curvature else tolerance * CONVERGED**0.5
+
+    def sums_at(self, position: Floats) -> _Sums:
+        y, weights = self.within.block.y, self.within.block.weights_or_ones
+        eta = self.within.predictor(position)
+        score, curvature = self.family.derivatives(y, eta)
+        return _Sums(
+            float(weights @ self.family.unit_deviance(y, eta)),
+            self.within.products(weights * score),
+            weights * np.maximum(curvature, LEAST_CURVATURE),
+        )
+
+    def _step(self) -> Floats:
+        return Information(self.within, self.sums.weights).solve(self.sums.score, LONG_STEP)
+
+    def _longest(self, step: Floats) -> float:
+        return np.inf  # each level's own move is limited
 
 
 def _undetermined(within: Within) -> Bools:

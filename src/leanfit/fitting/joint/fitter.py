@@ -15,8 +15,6 @@ from leanfit.fitting.fit import Fit
 from leanfit.fitting.joint.model import JointModel, sample_of
 from leanfit.fitting.joint.newton import (
     Expansion,
-    converged,
-    expanded,
     fit_at,
     inflation,
     null_position,
@@ -46,9 +44,9 @@ class JointFitter:
         self.z = np.ascontiguousarray(problem.rows.block.x.T.take(self.sample.order, axis=1))
         self.z -= self.center[:, None]
         self.z *= self.scale[:, None]
-        empty = expanded(self.sample, self.z[:0], null_position(self.sample, 0), np.inf)
-        assert empty is not None
-        self.null_deviance = empty.deviance
+        self.null_deviance = Expansion(
+            self.sample, self.z[:0], null_position(self.sample, 0)
+        ).deviance
         self._latest: dict[bytes, Expansion] = {}
 
     def fits(
@@ -65,24 +63,23 @@ class JointFitter:
     def settled(self, columns: Ints, start: Floats, tolerance: float, cutoff: float) -> Expansion:
         """`start` is a position for all the columns."""
         sample, z = self.sample, self.z[columns]
-        point = expanded(sample, z, start[self.parameters(columns)], self.null_deviance)
-        if point is None or not point.sound:
-            point = expanded(sample, z, null_position(sample, len(z)), np.inf)
-        assert point is not None
-        return converged(sample, z, point, tolerance, cutoff) if point.sound else point
+        point = Expansion(sample, z, start[self.parameters(columns)])
+        if not (point.deviance <= self.null_deviance and point.sound):
+            point = Expansion(sample, z, null_position(sample, len(z)))
+        return point.converged(tolerance, cutoff) if point.sound else point
 
     def fit_of(self, columns: Ints, point: Expansion) -> Fit:
         """Finish the fit, with care if its columns are dependent or nearly so."""
         # Steps begin only from a sound Hessian, which shows that the columns are independent.
         begun = point.sound or point.position[len(point.intercepts) :].any()
-        if begun and point.decrement > self.tolerance:
-            point = converged(self.sample, self.z[columns], point, self.tolerance)
+        if begun:
+            point = point.converged(self.tolerance)
         if point.decrement > self.tolerance or not (point.sound or (begun and point.diverges)):
             return JointModel(self.problem, columns).fit()
         self._latest[columns.tobytes()] = point
         for old in list(self._latest)[:-_REMEMBERED]:
             self._latest.pop(old, None)
-        return fit_at(self.sample, point, columns, self.center[columns], self.scale[columns])
+        return fit_at(point, columns, self.center[columns], self.scale[columns])
 
     def parameters(self, columns: Ints) -> Ints:
         """Where a model of these columns lies in a position for all of them."""
@@ -130,7 +127,7 @@ class JointNeighbours:
     def __init__(self, fitter: JointFitter, columns: Ints, point: Expansion, lower: float) -> None:
         """`lower` bounds the deviance of the model of these ascending columns."""
         self.fitter, self.sample, self.columns = fitter, fitter.sample, columns
-        self.point, self.lower, self.z = point, lower, fitter.z[columns]
+        self.point, self.lower, self.z = point, lower, point.z
         self.minimum = point.deviance - point.decrement
         self.inverse: Any = np.linalg.inv(point.hessian) if point.sound else None
 
@@ -153,7 +150,7 @@ class JointNeighbours:
         if self.inverse is not None:
             for which, columns in by_width(groups, 4 * _AT_ONCE):
                 wald, moves = self._removals(columns)
-                reach = self._reach(moves, self.sample.shifts(self.z, moves))
+                reach = point.reaches(moves, self.z)
                 # Any share of a move satisfies the smaller model's score equations.
                 share = np.clip((1 - point.reach) / (reach + 1e-9), 0, 1 / (1 + 0.6 * reach))
                 length = np.sqrt(max(point.decrement, 0)) + share * np.sqrt(np.abs(wald))
@@ -166,7 +163,7 @@ class JointNeighbours:
     def start_without(self, dropped: Ints) -> Floats:
         """The forecast position, for all columns, of the model without these."""
         start = self.fitter.position(None)
-        if self.inverse is not None and self.point.reach <= 1:
+        if self.inverse is not None:
             move = np.nan_to_num(self._removals(dropped[None])[1][0])
             start[self.fitter.parameters(self.columns)] = (
                 self.point.position + self.point.step + move
@@ -198,8 +195,4 @@ class JointNeighbours:
         moves = np.zeros((len(at), len(hessian)))
         moves[:, :own] = point.step - np.einsum("gj,gjk->gk", slopes, leaning)
         np.put_along_axis(moves, at, slopes, axis=1)
-        return np.vecdot(slopes, scores), self._reach(moves, sample.shifts(z, moves))
-
-    def _reach(self, moves: Floats, shifts: Floats) -> Floats:
-        intercepts = self.point.intercepts
-        return self.sample.reach(intercepts, self.point.eta, moves[:, : len(intercepts)], shifts)
+        return np.vecdot(slopes, scores), point.reaches(moves, z)

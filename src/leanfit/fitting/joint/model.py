@@ -6,23 +6,17 @@ from scipy.linalg import lapack
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.joint import JointLikelihood, Sample
 from leanfit.core.problem import Problem
-from leanfit.core.runtime import checkpoint, slices
 from leanfit.core.tolerances import PROVEN, WEAK_PIVOT
 from leanfit.fitting.basis import orthogonal_basis
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.irls import warn_unconverged
 from leanfit.fitting.joint.newton import (
-    converged,
-    expanded,
+    Expansion,
     fit_at,
     model_at,
     null_position,
     tolerance_of,
 )
-
-# In standard errors. A second difference over this much keeps about seven digits.
-_NUDGE = 1e-3
-_CELLS_AT_ONCE = 1 << 18
 
 
 def sample_of(problem: Problem, symmetric: bool = False) -> Sample:
@@ -52,28 +46,10 @@ class JointModel:
 
     def fit(self) -> Fit:
         sample, z = self.sample, self.z
-        start = expanded(sample, z, null_position(sample, len(z)), np.inf)
-        assert start is not None
-        point = converged(sample, z, start, tolerance_of(sample))
+        point = Expansion(sample, z, null_position(sample, len(z))).converged(tolerance_of(sample))
         if not point.diverges and point.decrement > PROVEN * point.deviance + tolerance_of(sample):
             warn_unconverged(self.problem, self.columns)
-        return fit_at(sample, point, self.columns, self.center, self.scale)
-
-    def finite(self, fit: Fit) -> Fit:
-        """Firth's estimates, with the observed information in the penalty (see firth.py)."""
-        from scipy.optimize import minimize
-
-        start = null_position(self.sample, len(self.z))
-        root = self._root(start)
-        assert root is not None
-
-        def objective(whitened: Floats) -> tuple[float, Floats]:
-            value, gradient = self._penalised(start + whitened @ root)
-            return value, root @ gradient
-
-        found = minimize(objective, np.zeros(len(start)), jac=True, options={"gtol": 1e-5})
-        intercept, coef = model_at(self.sample, start + found.x @ root, self.center, self.scale)
-        return fit._replace(coef=coef, intercept=intercept)
+        return fit_at(point, self.columns, self.center, self.scale)
 
     def covariance(self, fit: Fit, robust: bool) -> Floats:
         """Of the family's `parameters`: the inverse information, or the plain sandwich."""
@@ -130,27 +106,4 @@ class JointModel:
         return np.append(intercepts, np.linalg.solve(self.scale[self.used], slopes[self.used]))
 
     def _root(self, position: Floats) -> Floats | None:
-        """A lower triangle, of which `root.T @ root` is the inverse information."""
-        intercepts, eta = self.sample.predict(self.z, position[None])
-        if not len(position):
-            return np.empty((0, 0))
-        factor, failed = lapack.dpotrf(self.sample.hessian(intercepts[0], eta[0], self.z), lower=1)
-        return None if failed or np.isnan(factor).any() else lapack.dtrtri(factor, lower=1)[0]
-
-    def _penalised(self, position: Floats) -> tuple[float, Floats]:
-        """Half of deviance - log det(information), and its gradient.
-
-        Third derivatives are symmetric, so the determinant's gradient is a sum of the score's
-        second differences along directions that whiten the information.
-        """
-        checkpoint()
-        sample, z = self.sample, self.z
-        if (root := self._root(position)) is None:
-            return np.inf, np.zeros(len(position))
-        here = sample.scores(*sample.predict(z, position[None]))
-        score, nudged = sample.gradients(z, here)[0], position + _NUDGE * np.vstack([root, -root])
-        bend = np.zeros(len(position))
-        for some in slices(len(nudged), 1 + len(nudged) * here.rows.size // _CELLS_AT_ONCE):
-            scores = sample.scores(*sample.predict(z, nudged[some]), whole=False)
-            bend += (sample.gradients(z, scores) - score).sum(axis=0)
-        return here.deviance[0] / 2 + np.log(root.diagonal()).sum(), bend / _NUDGE**2 / 2 - score
+        return Expansion(self.sample, self.z, position).root

@@ -1,24 +1,23 @@
-"""Newton's method on a joint likelihood, and the bounds that each of its steps gives.
+"""Newton's steps on a joint likelihood, and the bounds that each of them gives.
 
 The bounds are those of kernels/duality.py, with one reach for all of the deviance's terms. Take the
 step d to the quadratic forecast's minimum within some model. If its reach u is at most 1, that
 model's deviance is at least the forecast less `inflation(u) d'Hd`.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.joint import Sample
+from leanfit.core.lazy import lazy
 from leanfit.core.runtime import checkpoint
 from leanfit.core.tolerances import CONVERGED, DEVIANCE_ERROR, TINY
 from leanfit.fitting.fit import Fit
+from leanfit.fitting.newton import LONG_STEP, Newton, least_deviance
 
-_MOST_STEPS, _MOST_HALVINGS = 200, 40
-# No step shifts a row by more than this beyond the present range of the linear predictor.
-_LONG_STEP = 4.0
 # A Hessian is unsound if a parameter has under this share of its curvature to itself.
 _WEAK = 1e-7
 # On an exponential tail, steps keep a reach of about 1 while their promise vanishes.
@@ -26,18 +25,55 @@ _DIVERGING = 0.1
 _FORECAST_ERROR = 1e-5
 
 
-class Expansion(NamedTuple):
-    """The deviance at a position, to second order."""
+class Expansion:
+    """The deviance at a position, to second order. It is NaN where there is no model."""
 
-    position: Floats
-    intercepts: Floats
-    eta: Floats
-    deviance: float
-    score: Floats
-    hessian: Floats
-    step: Floats
-    reach: float  # of the step
-    sound: bool
+    def __init__(self, sample: Sample, z: Floats, position: Floats) -> None:
+        checkpoint()
+        self.sample, self.z, self.position = sample, z, position
+        intercepts, eta = sample.predict(z, position[None])
+        scores = sample.scores(intercepts, eta)
+        self.intercepts, self.eta = intercepts[0], eta[0]
+        self.deviance, self.score = float(scores.deviance[0]), sample.gradients(z, scores)[0]
+
+    @lazy
+    def hessian(self) -> Floats:
+        return self.sample.hessian(self.intercepts, self.eta, self.z)
+
+    @lazy
+    def root(self) -> Floats | None:
+        """A lower triangle, of which `root.T @ root` is the inverse information."""
+        if not len(self.position):
+            return np.empty((0, 0))
+        factor, failed = lapack.dpotrf(self.hessian, lower=1)
+        return None if failed or np.isnan(factor).any() else lapack.dtrtri(factor, lower=1)[0]
+
+    @lazy
+    def _solution(self) -> tuple[Floats, bool]:
+        return _solved(self.hessian, self.score, self.sample.weights.sum())
+
+    @property
+    def step(self) -> Floats:
+        return self._solution[0]
+
+    @property
+    def sound(self) -> bool:
+        return self._solution[1]
+
+    @lazy
+    def reach(self) -> float:
+        return float(self.reaches(self.step[None], self.z)[0])
+
+    def reaches(self, moves: Floats, z: Floats) -> Floats:
+        """Of moves of the position, which may take in further columns."""
+        own, shifts = moves[:, : len(self.intercepts)], self.sample.shifts(z, moves)
+        return self.sample.reach(self.intercepts, self.eta, own, shifts)
+
+    def converged(self, tolerance: float, cutoff: float = np.inf) -> "Expansion":
+        """Step on until no more than `tolerance` is promised, or the bound passes `cutoff`."""
+        newton = _JointNewton(self, tolerance, cutoff)
+        newton.converge()
+        return newton.sums
 
     @property
     def decrement(self) -> float:
@@ -58,6 +94,26 @@ class Expansion(NamedTuple):
         return not self.reach < _DIVERGING
 
 
+class _JointNewton(Newton[Expansion]):
+    def __init__(self, start: Expansion, tolerance: float, cutoff: float) -> None:
+        self.position, self.sums = start.position, start
+        self.tolerance, self.cutoff = tolerance, cutoff
+
+    def sums_at(self, position: Floats) -> Expansion:
+        return Expansion(self.sums.sample, self.sums.z, position)
+
+    def _step(self) -> Floats:
+        return self.sums.step
+
+    def _longest(self, step: Floats) -> float:
+        # The columns have a mean square of 1.
+        return float((LONG_STEP + np.linalg.norm(self.position)) / np.linalg.norm(step))
+
+    def _is_needless(self) -> bool:
+        point = self.sums
+        return point.deviance - point.decrement > self.cutoff and point.lower > self.cutoff
+
+
 def inflation(reach: Any) -> Any:
     series = reach * (1 / 3 + reach * (1 / 6 + reach / 2)) + _FORECAST_ERROR
     return np.where(reach <= 1, series, np.inf)
@@ -71,50 +127,14 @@ def null_position(sample: Sample, width: int) -> Floats:
     return np.append(sample.null_intercepts, np.zeros(width * sample.predictors))
 
 
-def expanded(sample: Sample, z: Floats, position: Floats, highest: float) -> Expansion | None:
-    """None if the deviance there is above `highest`, or undefined."""
-    checkpoint()
-    intercepts, eta = sample.predict(z, position[None])
-    scores = sample.scores(intercepts, eta)
-    if not scores.deviance[0] <= highest:
-        return None
-    score, hessian = sample.gradients(z, scores)[0], sample.hessian(intercepts[0], eta[0], z)
-    step, sound = _solved(hessian, score, sample.weights.sum())
-    moves = step[None, : intercepts.shape[1]]
-    reach = float(sample.reach(intercepts[0], eta[0], moves, sample.shifts(z, step[None]))[0])
-    deviance = float(scores.deviance[0])
-    return Expansion(position, intercepts[0], eta[0], deviance, score, hessian, step, reach, sound)
-
-
-def converged(
-    sample: Sample, z: Floats, point: Expansion, tolerance: float, cutoff: float = np.inf
-) -> Expansion:
-    """Step on until no more than `tolerance` is promised, or the bound passes `cutoff`."""
-    for _ in range(_MOST_STEPS):
-        if point.decrement <= tolerance or point.lower > cutoff:
-            break
-        step = point.step
-        if point.reach > _LONG_STEP:
-            step = step * min(1, (_LONG_STEP + np.ptp(point.eta)) / point.reach)
-        highest = point.deviance + 1e-13 * abs(point.deviance)
-        for halvings in range(_MOST_HALVINGS):
-            if moved := expanded(sample, z, point.position + step / 2**halvings, highest):
-                break
-        if not moved or (halvings and moved.deviance >= point.deviance):
-            break
-        point = moved
-    return point
-
-
-def fit_at(sample: Sample, point: Expansion, columns: Ints, center: Floats, scale: Floats) -> Fit:
+def fit_at(point: Expansion, columns: Ints, center: Floats, scale: Floats) -> Fit:
     """The converged fit, given that z is `(x - center) @ scale`. A vector stands for a diagonal."""
-    tolerance = tolerance_of(sample)
+    sample, tolerance = point.sample, tolerance_of(point.sample)
     if not point.diverges:
         intercept, coef = model_at(sample, point.position + point.step, center, scale)
         return Fit(columns, coef, intercept, max(point.deviance - point.decrement, 0.0))
     intercept, coef = model_at(sample, point.position, center, scale)
-    # On an exponential tail, a step promises half of what is left.
-    limit = point.deviance - 2 * min(point.decrement, tolerance)
+    limit = least_deviance(point.deviance, min(point.decrement, tolerance), True)
     moves = model_at(sample, point.step, center, scale)[1].reshape(len(columns), -1)
     spreads = 1 / scale if scale.ndim == 1 else np.linalg.norm(np.linalg.pinv(scale), axis=0)
     moved = np.abs(moves).max(axis=1) * spreads
