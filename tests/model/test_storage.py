@@ -144,6 +144,15 @@ def test_the_fixtures_predict_as_they_did_when_written(fixture):
     assert (model.method, model.family, model.n_rows) == ("fit", "poisson", 200)
 
 
+def test_every_family_of_version_2_predicts_as_it_did_when_written():
+    folder = FIXTURES / "version_2"
+    kept = json.loads((folder / "predictions.json").read_text())
+    assert len(kept["cases"]) == 8
+    for name, case in kept["cases"].items():
+        values = lf.load(folder / f"{name}.json").predict(kept["rows"], **case["keywords"])
+        np.testing.assert_allclose(values, case["values"], rtol=1e-10, err_msg=name)
+
+
 def test_splines_of_version_1_go_on_extending_and_those_of_version_2_hold(tmp_path):
     far = fixture_rows().dropna().head(2).assign(a=[-3.0, 9.0], b=[-3.0, 9.0])
     first = lf.load(FIRST_FIXTURE)
