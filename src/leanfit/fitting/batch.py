@@ -45,6 +45,8 @@ class BatchFitter:
             block = problem.rows.block.dense()
             z, self.center, self.scale = _standardised(block, problem.intercept)
             self.data = _observations(problem, block, z, facts.mean, 1e8 * facts.tolerance)
+            # The latest lone fit with its batch, since a walk asks next about its neighbours.
+            self.latest: tuple[Fit | None, Batch] | None = None
             self.evaluate = problem.family.evaluator(block)
 
     def fits(
@@ -68,9 +70,12 @@ class BatchFitter:
             batch = self.batch_of(models[cut], starts[cut])
             batch.cutoff[:] = limits[cut]
             self.settle(batch, self.tolerance)
-            return [
+            fits = [
                 None if s == ABOVE else self.fit_of(batch, m) for m, s in enumerate(batch.status)
             ]
+            if len(models) == 1:
+                self.latest = fits[0], batch
+            return fits
 
         # Models often come in order of size, so dealing them out evens the threads' work.
         count, fits = min(threads * rounds, len(models)), list[Fit | None]([None]) * len(models)
@@ -162,14 +167,29 @@ class BatchFitter:
             steps[active] += 1
         return steps
 
+    def expansion(self, fit: Fit) -> Batch:
+        """A batch of this one model, taken as far as it can be."""
+        if (latest := self.latest) and latest[0] is fit and not latest[1].aliased.any():
+            return latest[1]
+        batch = self.batch_of([fit.columns], [fit])
+        self.settle(batch, 1e3 * self.tolerance)
+        return batch
+
+    def fit_at(self, columns: Ints, position: Floats, deviance: float) -> Fit:
+        """From a batch's columns and their coefficients."""
+        first = int(self.problem.intercept)
+        columns = columns[first:].copy()
+        coef = position[first:] / self.scale[columns]
+        intercept = float(position[0] - coef @ self.center[columns]) if first else 0.0
+        return Fit(columns, coef, intercept, deviance)
+
     def fit_of(self, batch: Batch, m: int) -> Fit:
         """The fit of a model that `settle` has taken as far as it could."""
         first, count = int(self.problem.intercept), batch.width[m]
-        columns, settled = batch.columns[m, first:count].copy(), batch.status[m] == SETTLED
+        settled = batch.status[m] == SETTLED
         position = batch.coef[m, :count] + (batch.step[m, :count] if settled else 0)
-        coef = position[first:] / self.scale[columns]
-        intercept = float(position[0] - coef @ self.center[columns]) if first else 0.0
-        fit = Fit(columns, coef, intercept, float(batch.deviance[m]))
+        fit = self.fit_at(batch.columns[m, :count], position, float(batch.deviance[m]))
+        columns, coef = fit.columns, fit.coef
         exact = self.problem.family.exact_curvature
         if settled and exact and batch.separated_deviance[m] < 1e3 * self.tolerance:
             fit = fit._replace(deviance=fit.deviance - float(batch.decrement[m]))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leanfit.core.arrays import Floats, Ints
+from leanfit.core.lazy import lazy
 from leanfit.core.runtime import map_threads, slices
 from leanfit.core.tolerances import DEVIANCE_ERROR, WEAK_PIVOT
 from leanfit.fitting.batch import BATCH_CELLS, BatchFitter
@@ -34,8 +35,7 @@ class Neighbours:
         self.fitter, self.fit = fitter, fit
         self.sound = False
         if fitter.compiled and fit.full is None:
-            batch = fitter.batch_of([fit.columns], [fit])
-            fitter.settle(batch, 1e3 * fitter.tolerance)
+            batch = fitter.expansion(fit)
             self.sound = batch.status[0] == SETTLED
         if self.sound:
             count = batch.width[0]
@@ -47,10 +47,20 @@ class Neighbours:
             self.minimum = (
                 batch.deviance[0] - max(batch.separated_deviance[0], 0) - batch.decrement[0]
             )
-            data = fitter.data
-            eta = batch.coef[0, :count] @ self.z + data.offset
-            score = fitter.problem.family.derivatives(data.y, eta).score
-            self.scores = np.where(self.weights > 0, data.prior * score, 0.0)
+            self.position = batch.coef[0, :count]
+
+    @lazy
+    def scores(self) -> Floats:
+        data, family = self.fitter.data, self.fitter.problem.family
+        score = family.derivatives(data.y, self.position @ self.z + data.offset).score
+        return np.where(self.weights > 0, data.prior * score, 0.0)
+
+    def without(self, dropped: Ints) -> Fit:
+        """A start for the model without these columns."""
+        if not self.sound or self.aliased.any() or self.fit.diverges:
+            return self.fit
+        coef = self.coef + np.nan_to_num(self._coefficient_moves(dropped[None])[0][0])
+        return self.fitter.fit_at(self.columns, coef, self.fit.deviance)
 
     def adding(self, groups: Groups) -> Forecast:
         """Of the models with each group of further columns."""
@@ -76,7 +86,7 @@ class Neighbours:
             bound_neighbours(self.weights, self.shift, moves, forecast, concordance, bounds)
             lower[which], change[which] = self.minimum * (1 - DEVIANCE_ERROR) + bounds, forecast
 
-        if self.sound:
+        if self.sound and len(groups):
             map_threads(fill, by_width(groups, 4 * BATCH_CELLS // self.fitter.problem.n))
         return Forecast(np.fmax(lower, trivial), self.fit.deviance + np.nan_to_num(change))
 
@@ -91,20 +101,23 @@ class Neighbours:
         return np.einsum("gj,gji->gi", coef, rest), -(coef * score).sum(axis=1)
 
     def _removals(self, columns: Ints) -> tuple[Floats, Floats]:
-        """The same for dropping. Of a group, only columns that no other can replace count."""
+        """The same for dropping."""
+        moves, wald = self._coefficient_moves(columns)
+        return moves @ self.z, wald
+
+    def _coefficient_moves(self, columns: Ints) -> tuple[Floats, Floats]:
+        """Of a group, only columns that no other can replace count."""
         places = np.full(self.fitter.problem.p + 1, -1)
         places[self.columns] = np.where(self.aliased[: len(self.z)], -1, np.arange(len(self.z)))
         at = places[columns]
         counts = at >= 0
         if not counts.any():
-            return np.zeros((len(at), len(self.weights))), np.zeros(len(at))
+            return np.zeros((len(at), len(self.z))), np.zeros(len(at))
         pairs = counts[:, :, None] & counts[:, None, :]
         blocks = np.where(pairs, self.inverse[at[:, :, None], at[:, None, :]], np.eye(at.shape[1]))
         coef = self.coef[at] * counts
         multipliers = solved_each(blocks, coef, np.einsum("gjj->gj", blocks))
-        return -np.einsum("gj,gjk->gk", multipliers, self.inverse[at]) @ self.z, (
-            multipliers * coef
-        ).sum(axis=1)
+        return -np.einsum("gj,gjk->gk", multipliers, self.inverse[at]), np.vecdot(multipliers, coef)
 
 
 def by_width(groups: Groups, most: int) -> list[tuple[Ints, Ints]]:
@@ -121,9 +134,12 @@ def by_width(groups: Groups, most: int) -> list[tuple[Ints, Ints]]:
 
 def solved_each(matrices: Floats, vectors: Floats, squares: Floats) -> Floats:
     """Solve each symmetric system, giving NaN for one that is nearly singular beside `squares`."""
+    least = 10 * WEAK_PIVOT  # it inherits the inverse's error
+    if vectors.shape[1] == 1:
+        return vectors / np.where(matrices[:, 0] > least * np.abs(squares), matrices[:, 0], np.nan)
     scale = 1 / np.sqrt(np.where(squares > 0, squares, 1.0))
     scaled = matrices * scale[:, :, None] * scale[:, None, :]
-    weak = np.linalg.eigvalsh(scaled)[:, 0] < 10 * WEAK_PIVOT  # it inherits the inverse's error
+    weak = np.linalg.eigvalsh(scaled)[:, 0] < least
     scaled[weak] = np.eye(vectors.shape[1])
     solutions = np.linalg.solve(scaled, (vectors * scale)[:, :, None])[:, :, 0] * scale
     solutions[weak] = np.nan

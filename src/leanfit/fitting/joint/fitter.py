@@ -17,6 +17,7 @@ from leanfit.fitting.joint.newton import (
     Expansion,
     fit_at,
     inflation,
+    model_at,
     null_position,
     tolerance_of,
 )
@@ -169,6 +170,14 @@ class JointNeighbours:
                 self.point.position + self.point.step + move
             )
         return start
+
+    def without(self, dropped: Ints) -> Fit:
+        """The same as a fit."""
+        fitter = self.fitter
+        level, coef = model_at(
+            self.sample, self.start_without(dropped), fitter.center, fitter.scale
+        )
+        return Fit(self.columns, coef[self.columns], level, self.minimum)
 
     def _removals(self, columns: Ints) -> tuple[Floats, Floats]:
         """Each group's Wald statistic, and the move that sets its slopes to 0. NaN if unsound."""

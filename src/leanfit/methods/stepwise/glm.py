@@ -4,6 +4,7 @@ Each move starts at a lower bound from fitting/neighbours.py. With no dual bound
 and every move is fitted.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.problem import Problem
 from leanfit.fitting.fit import Fit
-from leanfit.fitting.fitters import fitter_of, neighbours_of
+from leanfit.fitting.fitters import AnyNeighbours, fitter_of, neighbours_of
 from leanfit.methods.stepwise.kernels.walk import NO_MOVE, Moves, Ranking, best_move
 from leanfit.methods.stepwise.rules import Significance
 
@@ -27,16 +28,21 @@ class GlmMoves:
         self.terms, self.fitter = problem.terms, fitter_of(problem)
         self.ranking, self.tests = ranking, tests
         self.fits: dict[bytes, Fit] = {}
-        self.latest: Fit | None = None
 
     def fit(self, members: Bools) -> Fit:
-        self._fit_models(members[None, :], np.full(1, np.inf))
-        return self.fits[members.tobytes()]
+        if (key := members.tobytes()) not in self.fits:
+            self._fit_models(members[None, :], np.full(1, np.inf), lambda _: None)
+        return self.fits[key]
 
     def best_move(self, members: Bools, size: int, _rss: float, moves: Moves) -> int:
         """Start from lower bounds, and make them exact until the rule picks an exact one."""
-        fit = self.latest = self.fit(members)
-        moves.deviance[:], estimate = self._forecast(fit, size, moves)
+        near = neighbours_of(self.fitter, fit := self.fit(members))
+        moves.deviance[:], estimate = self._forecast(near, fit, size, moves)
+
+        def start(model: Bools) -> Fit:
+            dropped = fit.columns[~model[self.terms.owner[fit.columns]]]
+            return near.without(dropped) if len(dropped) else fit
+
         # Nothing added to a perfect fit can change it.
         settled = (moves.size > size) & (fit.deviance <= self.ranking.perfect)
         moves.deviance[settled] = fit.deviance
@@ -44,7 +50,7 @@ class GlmMoves:
         while (best := rule(size, fit.deviance, moves)) != NO_MOVE and not settled[best]:
             chosen, upper = self._contenders(moves, estimate, settled, best)
             models = members ^ (moves.terms[chosen, None] == np.arange(len(members)))
-            moves.deviance[chosen], settled[chosen] = self._fit_models(models, upper), True
+            moves.deviance[chosen], settled[chosen] = self._fit_models(models, upper, start), True
         return best
 
     def _contenders(
@@ -66,9 +72,9 @@ class GlmMoves:
         chosen = np.union1d(hopeful, [best])
         return chosen, upper[chosen]
 
-    def _forecast(self, fit: Fit, size: int, moves: Moves) -> Floats:
+    def _forecast(self, near: AnyNeighbours, fit: Fit, size: int, moves: Moves) -> Floats:
         """A lower bound on each move's deviance, and below it an estimate."""
-        starts, near = self.terms.starts, neighbours_of(self.fitter, fit)
+        starts = self.terms.starts
         forecast = np.empty((2, len(moves.terms)))
         adding = moves.size > size
         added = [np.arange(starts[term], starts[term + 1]) for term in moves.terms[adding]]
@@ -83,11 +89,13 @@ class GlmMoves:
         forecast[:, ~adding] = near.dropping(dropped)
         return forecast
 
-    def _fit_models(self, models: Bools, upper: Floats) -> list[float]:
+    def _fit_models(
+        self, models: Bools, upper: Floats, start: Callable[[Bools], Fit | None]
+    ) -> list[float]:
         """The deviance of each model, or infinity once it is proven to be above `upper`."""
         keys = [members.tobytes() for members in models]
         new = [k for k, key in enumerate(keys) if key not in self.fits]
         columns = [self.terms.columns(models[k]) for k in new]
-        fits = self.fitter.fits(columns, [self.latest] * len(new), upper[new])
+        fits = self.fitter.fits(columns, list(map(start, models[new])), upper[new])
         self.fits |= {keys[k]: fit for k, fit in zip(new, fits, strict=True) if fit}
         return [self.fits[key].deviance if key in self.fits else np.inf for key in keys]

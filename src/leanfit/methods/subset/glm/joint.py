@@ -110,7 +110,8 @@ class JointEngine:
             forecast = near.dropping(_grouped(fit.columns, self.terms.owner, terms))
         budget.spend((1 + len(terms) / 16) * self.fitter.seconds(len(fit.columns) + 16))
         term = terms[((forecast.estimate - fit.deviance) / self.terms.widths[terms]).argmin()]
-        return self._offered(members ^ (np.arange(len(members)) == term), fit, budget)
+        start = fit if adding else near.without(fit.columns[self.terms.owner[fit.columns] == term])
+        return self._offered(members ^ (np.arange(len(members)) == term), start, budget)
 
     def _offered(self, members: Bools, start: Fit, budget: Budget) -> tuple[Bools, Fit]:
         known = self.incumbents.of_size.get(len(columns := self.terms.columns(members)))
