@@ -16,6 +16,7 @@ from leanfit.core.rows import MemoryRows
 from leanfit.core.task import Task
 from leanfit.core.terms import Terms
 from leanfit.methods.keywords import ElasticNetKeywords
+from leanfit.methods.shrinkage import degrees_of_freedom
 from leanfit.methods.shrinkage.elastic_net import elastic_net
 from oracles.penalty_conditions import correlated, draw_response
 from support.tables import hitters, table
@@ -204,6 +205,30 @@ def test_df_of_a_large_sparse_fit_is_estimated_closely():
     y, penalties = rng.normal(size=300), np.geomspace(30, 3, 8)
     exact = path_of(x.toarray(), y, l1_ratio=0, penalty=penalties).df
     np.testing.assert_allclose(path_of(x, y, l1_ratio=0, penalty=penalties).df, exact, rtol=0.05)
+
+
+def test_df_of_a_tall_sparse_fit_is_estimated_without_bias(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((4000, 600), density=0.01, rng=rng, format="csc")
+    y, penalties = rng.normal(size=4000), np.exp([1.0, -0.5, -2.0])
+    exact = path_of(x.toarray(), y, l1_ratio=0, penalty=penalties).df
+    for name in ("_MOST_EXACT", "_MOST_AT_EVERY_LAMBDA", "_PROBES"):
+        monkeypatch.setattr(degrees_of_freedom, name, 200)
+    np.testing.assert_allclose(path_of(x, y, l1_ratio=0, penalty=penalties).df, exact, atol=0.5)
+
+
+@pytest.mark.parametrize("by", ["aic", "bic"])
+@pytest.mark.parametrize("shortcut", ["_MOST_AT_EVERY_LAMBDA", "_CHEAP_HESSIAN"])
+def test_approximate_df_leave_the_choice_and_its_criterion_exact(shortcut, by, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 40))
+    y = x @ rng.normal(size=40) + 3 * rng.normal(size=400) > 0
+    exact = lf.elastic_net(x, y, l1_ratio=0.05, by=by)
+    monkeypatch.setattr(degrees_of_freedom, shortcut, 5)
+    quick = lf.elastic_net(x, y, l1_ratio=0.05, by=by)
+    assert (quick.path.df - exact.path.df).abs().max() > 0.01
+    assert quick.chosen == exact.chosen
+    assert quick.path[by][quick.chosen] == pytest.approx(exact.path[by][exact.chosen], abs=1e-6)
 
 
 @TWO_FAMILIES

@@ -4,6 +4,7 @@ H is the Hessian of the loss and C that of the penalty. For the plain lasso C is
 is the number of coefficients (Zou, Hastie and Tibshirani 2007).
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -23,30 +24,51 @@ from leanfit.methods.shrinkage.solver import Solver
 _MOST_AT_EVERY_LAMBDA = 600
 # With more than this on a wide or sparse design, it is estimated from random vectors.
 _MOST_EXACT = 2000
-_PROBES = 4
+_PROBES = 8
 # Where a Hessian takes more multiplications than this, a run of neighbouring fits shares one.
 _CHEAP_HESSIAN = 1e7
 _RUN_LENGTH = 8
+# A shared or interpolated trace may be out by this share of the change from one lambda to the next.
+_DOUBT = 0.5
 
 
-def degrees_of_freedom(solver: Solver, solutions: Solutions) -> Floats:
-    """Of each solution, the intercept aside."""
+def degrees_of_freedom(
+    solver: Solver, solutions: Solutions, ranks: Callable[[Floats], Floats] | None
+) -> Floats:
+    """Of each solution, the intercept aside.
+
+    `ranks` orders the solutions by given degrees of freedom, for a criterion. Those that may
+    be the best then each get a trace of their own.
+    """
     sizes = np.count_nonzero(solutions.coef[:, 1:], axis=1).astype(float)
     if solver.l1_ratio == 1 and len(solver.penalty.l1) == solver.penalty.starts[-1]:
         return sizes
     objective, columns = solver.objective_on(solutions.columns)
-    solutions, df = solutions.on(columns), np.zeros(len(sizes))
+    solutions, traces = solutions.on(columns), np.zeros(len(sizes))
     large = sizes > _MOST_AT_EVERY_LAMBDA
-    for rows, traces in ((~large, _at_every_lambda), (large, _interpolated)):
+    for rows, traces_of in ((~large, _at_every_lambda), (large, _interpolated)):
         if rows.any():
-            df[rows] = traces(objective, solutions.rows(np.flatnonzero(rows)))
-    return np.clip(df - solver.problem.intercept, 0, sizes)
+            traces[rows] = traces_of(objective, solutions.rows(np.flatnonzero(rows)))
+    rough = large | (not objective.loss.family.quadratic and not _is_cheap(objective, solutions))
+    while True:
+        df = np.clip(traces - solver.problem.intercept, 0, sizes)
+        if ranks is None or not rough.any():
+            return df
+        doubt = _DOUBT * np.abs(np.gradient(df)) if len(df) > 1 else 0
+        may_win = ranks(np.maximum(df - doubt, 0)) <= ranks(df).min()
+        if not (rivals := np.flatnonzero(rough & may_win).tolist()):
+            return df
+        traces[rivals] = map_threads(partial(_trace, objective, solutions), rivals)
+        rough[rivals] = False
+
+
+def _is_cheap(objective: Objective, solutions: Solutions) -> bool:
+    return objective.loss.n * len(solutions.columns) ** 2 < _CHEAP_HESSIAN
 
 
 def _at_every_lambda(objective: Objective, solutions: Solutions) -> Floats:
-    loss, count = objective.loss, len(solutions.lambdas)
-    is_cheap = loss.n * len(solutions.columns) ** 2 < _CHEAP_HESSIAN
-    length = 1 if is_cheap and not loss.family.quadratic else _RUN_LENGTH
+    count, is_cheap = len(solutions.lambdas), _is_cheap(objective, solutions)
+    length = 1 if is_cheap and not objective.loss.family.quadratic else _RUN_LENGTH
     runs = [solutions.rows(cut) for cut in slices(count, -(-count // length))]
     traces = partial(_traces, objective)
     return np.concatenate(list(map(traces, runs)) if is_cheap else map_threads(traces, runs))
@@ -56,19 +78,21 @@ def _interpolated(objective: Objective, solutions: Solutions) -> Floats:
     """Traces at a few lambdas, carried to the others as a share of their coefficients."""
     from scipy.interpolate import PchipInterpolator
 
-    def trace(row: int) -> float:
-        if counts[row] > _MOST_EXACT and isinstance(objective.loss, ColumnLoss):
-            return _estimate(objective.penalty, objective.loss, solutions, row)
-        return _traces(objective, solutions.rows(slice(row, row + 1)))[0]
-
     depths, counts = -np.log(solutions.lambdas + TINY), np.count_nonzero(solutions.coef, axis=1)
     is_knot = np.diff(np.floor(depths), prepend=-np.inf) > 0
     is_knot[np.argmax(depths)] = True
     knots = np.flatnonzero(is_knot)
-    shares = np.array(map_threads(trace, knots.tolist())) / counts[knots]
+    shares = map_threads(partial(_trace, objective, solutions), knots.tolist()) / counts[knots]
     if len(knots) > 1:
         shares = np.exp(PchipInterpolator(depths[knots], np.log(shares))(depths))
     return counts * shares
+
+
+def _trace(objective: Objective, solutions: Solutions, row: int) -> float:
+    is_huge = np.count_nonzero(solutions.coef[row]) > _MOST_EXACT
+    if is_huge and isinstance(objective.loss, ColumnLoss):
+        return _estimate(objective.penalty, objective.loss, solutions, row)
+    return _traces(objective, solutions.rows(slice(row, row + 1)))[0]
 
 
 def _traces(objective: Objective, run: Solutions) -> Floats:
@@ -107,26 +131,38 @@ def _penalty_hessian(penalty: Penalty, lambda_: float, coef: Floats, active: Int
 
 
 def _estimate(penalty: Penalty, loss: ColumnLoss, solutions: Solutions, row: int) -> float:
-    """Hutchinson's estimate of the trace. A group's columns share its curvature evenly."""
-    from scipy.sparse.linalg import LinearOperator, cg
+    """Hutchinson's estimate of the trace. A group's columns share its curvature evenly.
 
+    Its variance grows with the side of the matrix, so that is the rows or the coefficients,
+    whichever are fewer. All lambdas get the same random vectors, and err alike.
+    """
     coef, active = solutions.coef[row], _active(solutions.coef[row])
     sizes, widths = np.maximum(group_norms(penalty, coef), 1e-100), np.diff(penalty.starts)
     curvatures = by_column(penalty, penalty.l2 + penalty.l1 / sizes * (1 - 1 / widths))
-    ridge, z, weights = (
-        solutions.lambdas[row] * curvatures[active],
-        loss.z[active],
-        loss.row_weights(coef),
-    )
-    shape = (len(active), len(active))
+    ridge, z = solutions.lambdas[row] * curvatures[active], loss.z[active]
+    weights, rng = loss.row_weights(coef), np.random.default_rng(0)
 
-    def times(vector: Floats) -> Floats:
-        checkpoint()
-        return z @ (weights * (vector @ z)) + ridge * vector
+    def times(vectors: Floats) -> Floats:
+        return (vectors @ z * weights) @ z.T + ridge * vectors
 
-    matrix = LinearOperator(shape, times, dtype=float)
-    diagonal = z**2 @ weights + ridge + 1e-100
-    guess = LinearOperator(shape, lambda v: v / diagonal, dtype=float)
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, len(weights)))
-    probes = (signs * np.sqrt(weights)) @ z.T
-    return float(np.mean([v @ cg(matrix, v, rtol=1e-3, maxiter=500, M=guess)[0] for v in probes]))
+    forms = partial(_inverse_forms, times, z**2 @ weights + ridge + 1e-100)
+    if len(active) < loss.n:
+        signs = rng.choice([-1.0, 1.0], (_PROBES, len(coef)))[:, active]
+        return len(active) - forms(signs * np.sqrt(ridge)).mean()
+    return forms((rng.choice([-1.0, 1.0], (_PROBES, len(weights))) * np.sqrt(weights)) @ z.T).mean()
+
+
+def _inverse_forms(times: Callable[[Floats], Floats], diagonal: Floats, vectors: Floats) -> Floats:
+    """v' A^-1 v for each row v, by conjugate gradients on the block-diagonal system of them all."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    def operator(function: Callable[[Floats], Floats]) -> LinearOperator:
+        def flat(vector: Floats) -> Floats:
+            checkpoint()
+            return function(vector.reshape(vectors.shape)).ravel()
+
+        return LinearOperator((vectors.size, vectors.size), flat, dtype=float)
+
+    guess = operator(lambda rows: rows / diagonal)
+    solved = cg(operator(times), vectors.ravel(), rtol=1e-3, maxiter=500, M=guess)[0]
+    return np.vecdot(vectors, solved.reshape(vectors.shape))

@@ -8,6 +8,7 @@ import numpy as np
 
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
+from leanfit.core.criteria import CRITERIA
 from leanfit.core.errors import LeanfitWarning, listing
 from leanfit.core.path import Path, linear_predictors
 from leanfit.core.problem import Problem
@@ -16,6 +17,7 @@ from leanfit.core.task import Task
 from leanfit.core.tolerances import SAFE_CONDITION
 from leanfit.fitting.firth import finite_fit
 from leanfit.fitting.fit import Fit
+from leanfit.fitting.scoring import Scorer
 from leanfit.fitting.variances import is_summarised
 from leanfit.methods.keywords import PenaltyKeywords
 from leanfit.methods.shrinkage.anchoring import anchored, with_deviances
@@ -57,7 +59,8 @@ def penalised_path(
     )
     penalties = penalty_grid(keywords, partial(solver.span, scaling.curvatures))
     # No penalty at all is left to the ordinary fit, which is sound at any conditioning.
-    path, notes = _solved(solver, penalties[penalties > 0] if is_dense else penalties, keywords)
+    iterated = penalties[penalties > 0] if is_dense else penalties
+    path, notes = _solved(solver, iterated, keywords, Scorer(given, task.sigma2), task.by)
     if turned:
         coef = _coef_on(path, np.arange(turned.problem.p))
         coef, intercept = turned.in_data_units(coef, path.intercept)
@@ -103,24 +106,34 @@ def penalised_path(
 
 
 def _solved(
-    solver: Solver, penalties: Floats, keywords: PenaltyKeywords
+    solver: Solver, penalties: Floats, keywords: PenaltyKeywords, scorer: Scorer, by: str
 ) -> tuple[Path, tuple[str, ...]]:
-    solutions = solver.solve(penalties)
-    df = degrees_of_freedom(solver, solutions) if keywords.described else penalties * np.nan
-    if isinstance(solver, JointSolver):
-        return solver.path_of(solutions, df), _unconverged(solutions, solver.null_loss, keywords)
+    solutions, df = solver.solve(penalties), penalties * np.nan
+
+    def ranks(df: Floats) -> Floats:
+        path = _path_of(solver, solutions, df, described=True)
+        return scorer.ranks(by, path.deviance, path.size, path.df)
+
+    if keywords.described:
+        df = degrees_of_freedom(solver, solutions, ranks if by in CRITERIA else None)
     if keywords.relax:
         solutions, df = relaxed(solver, solutions, df)
+    notes = _unconverged(solutions, solver.null_loss, keywords)
+    return _path_of(solver, solutions, df, keywords.described), notes
+
+
+def _path_of(solver: Solver, solutions: Solutions, df: Floats, described: bool) -> Path:
+    if isinstance(solver, JointSolver):
+        return solver.path_of(solutions, df)
     problem, (columns, coef, intercept) = solver.problem, solver.in_data_units(solutions)
     deviance = 2 * solver.weight * solutions.loss
     close = solutions.loss * SAFE_CONDITION < solver.null_loss
-    if problem.family.quadratic and close.any() and keywords.described:
+    if problem.family.quadratic and close.any() and described:
         # A nearly perfect fit cancels in the Gram matrix.
         squares = partial(_residual_squares, columns, intercept[close], coef[close])
         deviance[close] = sum(problem.rows.map(squares))
     size = np.count_nonzero(solutions.coef[:, 1:], axis=1)
-    notes = _unconverged(solutions, solver.null_loss, keywords)
-    return Path(columns, coef, intercept, deviance, size, df), notes
+    return Path(columns, coef, intercept, deviance, size, df)
 
 
 def _residual_squares(columns: Ints, intercept: Floats, coef: Floats, block: Block) -> Floats:

@@ -19,6 +19,7 @@ from leanfit.core.runtime import checkpoint, slices
 from leanfit.fitting.joint.model import sample_of
 from leanfit.fitting.joint.newton import model_at, null_position
 from leanfit.fitting.scaling import Scaling
+from leanfit.fitting.variances import CACHED_CELLS
 from leanfit.methods.keywords import PenaltyKeywords
 from leanfit.methods.shrinkage.grid import elastic_span
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
@@ -28,8 +29,6 @@ from leanfit.methods.shrinkage.path import Solutions, solve_path
 from leanfit.methods.shrinkage.solver import Solver
 
 _MOST_CELLS_FILLED = 1 << 27
-# Linear predictors of this many cells stay in cache.
-_CELLS_AT_ONCE = 1 << 16
 _MANY_SLOPES = 60
 
 
@@ -52,16 +51,18 @@ class JointLoss(Loss):
         self.sample = sample_of(problem, symmetric=True)
         x = problem.rows.block.x[self.sample.order] - scaling.mean
         self.z = np.ascontiguousarray(scaling.scaled(x, x).T)
+        self.is_thin = True  # whether most columns may be out of use
         self.idle = int(not len(self.sample.null_intercepts))
         self.intercepts = len(self.sample.null_intercepts) + self.idle
 
     def values(self, coef: Floats, whole: bool = True) -> Values:
         sample, gradient, loss = self.sample, np.zeros_like(coef), np.empty(len(coef))
-        z, positions = self._used(coef)
+        z, positions = self._used(coef) if self.is_thin else (self.z, coef[:, self.idle :])
         cells = len(coef) * sample.predictors * self.n
-        for some in slices(len(coef), cells // _CELLS_AT_ONCE):
+        for some in slices(len(coef), cells // CACHED_CELLS):
             checkpoint()
-            scores = sample.scores(*sample.predict(z, positions[some]), whole)
+            scores = sample.scores(*sample.predict(z, positions[some].astype(z.dtype)), whole)
+            scores = scores._replace(rows=scores.rows.astype(z.dtype, copy=False))
             gradient[some, self.idle :], loss[some] = (
                 sample.gradients(self.z, scores),
                 scores.deviance,
@@ -87,9 +88,10 @@ class JointLoss(Loss):
         active = np.count_nonzero(coef)
         return bool(self.sample.predictors > 1 and active > max(_MANY_SLOPES, self.n / 8))
 
-    def on(self, columns: Ints) -> Loss:
+    def on(self, columns: Ints, is_rough: bool) -> Loss:
         part, m = copy(self), self.sample.predictors
         part.z = self.z[(columns[self.intercepts :: m] - self.intercepts) // m]
+        part.z, part.is_thin = part.z.astype(np.float32) if is_rough else part.z, False
         return part
 
     def admitted(self, coef: Floats, fallback: Floats) -> Floats:
@@ -98,9 +100,13 @@ class JointLoss(Loss):
 
     def _used(self, coef: Floats) -> tuple[Floats, Floats]:
         """The columns and positions, without the columns that all of them leave out if many."""
-        slopes = coef[:, self.intercepts :].reshape(len(coef), len(self.z), self.sample.predictors)
-        if 2 * len(used := np.flatnonzero(slopes.any(axis=(0, 2)))) > len(self.z):
+        shape = len(self.z), self.sample.predictors
+        used = np.flatnonzero(
+            coef[:, self.intercepts :].any(axis=0).reshape(shape) @ np.ones(shape[1])
+        )
+        if 2 * len(used) > len(self.z):
             return self.z, coef[:, self.idle :]
+        slopes = coef[:, self.intercepts :].reshape(len(coef), *shape)
         own = slopes[:, used].reshape(len(coef), -1)
         return self.z[used], np.hstack([coef[:, self.idle : self.intercepts], own])
 

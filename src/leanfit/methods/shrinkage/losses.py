@@ -19,6 +19,7 @@ from leanfit.core.interruptible import interruptible
 from leanfit.core.lazy import lazy
 from leanfit.core.likelihood import Likelihood
 from leanfit.core.problem import Problem
+from leanfit.core.rows import COPIED_CELLS
 from leanfit.core.runtime import checkpoint, map_threads, slices
 from leanfit.core.tolerances import LEAST_CURVATURE, LOSS_ROUNDING
 from leanfit.fitting.scaling import Scaling
@@ -27,7 +28,7 @@ Result = TypeVar("Result")
 
 # A mean this many deviations from 0 is subtracted before products, not after.
 _FAR = 1e3
-_PIECE_CELLS = 1 << 18
+_LEAST_PIECE_ROWS = 1024
 # With more cells, a pass for each lambda would wait for memory.
 WALKED_CELLS = 1 << 20
 
@@ -64,8 +65,8 @@ class Loss(ABC):
         """Whether steps that need no Hessian are the cheaper near here. They need `on`."""
         return False
 
-    def on(self, columns: Ints) -> "Loss":
-        """The loss over the intercepts and these whole groups alone."""
+    def on(self, columns: Ints, is_rough: bool) -> "Loss":
+        """The loss over the intercepts and these whole groups alone. It may be rough, if asked."""
         raise NotImplementedError
 
     def admitted(self, coef: Floats, fallback: Floats) -> Floats:
@@ -175,7 +176,7 @@ class RowLoss(Loss):
     def __init__(self, problem: Problem, scaling: Scaling) -> None:
         self.family, self.n, self.weight = problem.family, problem.n, problem.weight
         self.rows, self.scaling, self.unit = problem.rows, scaling, float(problem.intercept)
-        self.dear_passes = problem.rows.held is None
+        self.dear_passes = not problem.rows.in_memory
         deviations = np.sqrt(np.maximum(problem.gram.diagonal()[:-1], 0) / self.weight)
         far = (np.abs(scaling.mean) > _FAR * deviations) & (deviations > 0)
         self.origin = scaling.mean * far
@@ -202,13 +203,10 @@ class RowLoss(Loss):
     def _sum(self, function: Callable[[Block], Floats]) -> Floats:
         """One pass. Rows in memory are cut here, which spares a fold its copy."""
         by_pieces = partial(_sum_of_pieces, function)
-        if (block := self.rows.held) is None:
+        if self.dear_passes:
             return total_of(self.rows.map(by_pieces)) / self.weight
-        if block.x.size <= _PIECE_CELLS:
-            return function(block) / self.weight
-        parts = [
-            block.take(cut) for cut in slices(len(block), min(4, block.x.size // _PIECE_CELLS))
-        ]
+        block = self.rows.masked
+        parts = map(block.take, slices(len(block), min(4, block.x.size // COPIED_CELLS)))
         return total_of(map_threads(by_pieces, parts)) / self.weight
 
 
@@ -236,9 +234,13 @@ def total_of(parts: Iterable[Floats]) -> Floats:
     return total
 
 
+def piece_cuts(count: int, width: int) -> list[slice]:
+    """Runs of rows that are small enough to copy, and long enough for a product."""
+    return slices(count, count // max(COPIED_CELLS // max(width, 32), _LEAST_PIECE_ROWS))
+
+
 def _sum_of_pieces(function: Callable[[Block], Floats], block: Block) -> Floats:
-    height = max(_PIECE_CELLS // max(block.x.shape[1], 32), 1024)
-    return total_of(function(block.take(cut)) for cut in slices(len(block), len(block) // height))
+    return total_of(function(block.take(cut)) for cut in piece_cuts(*block.x.shape))
 
 
 def _gradient_sums(

@@ -13,6 +13,8 @@ from leanfit.methods.shrinkage.losses import Loss
 
 # An l1 weight that keeps a column out.
 BARRED = 1e100
+# Single precision serves while the excess is above this share of the null model's objective.
+ROUGH_UNTIL = 1e-9
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,16 @@ restarts when it points uphill (O'Donoghue and Candès 2015).
 import numpy as np
 
 from leanfit.core.arrays import Floats
-from leanfit.core.tolerances import TINY
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
+from leanfit.methods.shrinkage.kernels.proximal_step import AHEAD, COEF, LAMBDA, PROMISE, step_each
 from leanfit.methods.shrinkage.losses import Loss
-from leanfit.methods.shrinkage.objective import Objective, by_column, group_norms, restricted
+from leanfit.methods.shrinkage.objective import (
+    ROUGH_UNTIL,
+    Objective,
+    by_column,
+    group_norms,
+    restricted,
+)
 
 _MOST_ROUNDS, _STEPS_IN_A_ROUND = 40, 60
 # A group is in play if its gradient is this share of what would make it enter.
@@ -25,6 +31,7 @@ def accelerated(
 ) -> tuple[Floats, Floats]:
     """As `approached`: coefficients, and an estimate of their objective's excess over the least."""
     penalty, coef, excess = objective.penalty, start.copy(), np.full(len(lambdas), np.inf)
+    is_rough = goal > ROUGH_UNTIL * objective.null_loss
     playing = np.zeros(len(penalty.l1), dtype=bool)
     for _ in range(_MOST_ROUNDS):
         points = objective.at(lambdas, coef) if objective.certified else None
@@ -37,7 +44,12 @@ def accelerated(
         near = pressure >= (_NEARLY_ACTIVE - 1) * lambdas[:, None] * penalty.l1
         playing[:] = (near | (group_norms(penalty, coef) > 0)).any(axis=0)
         part, columns = restricted(penalty, playing)
-        posed = objective.loss.on(columns), part, lambdas[going], coef[np.ix_(going, columns)]
+        posed = (
+            objective.loss.on(columns, is_rough),
+            part,
+            lambdas[going],
+            coef[np.ix_(going, columns)],
+        )
         coef[np.ix_(going, columns)], excess[going] = _steps(*posed, goal)
     return coef, excess
 
@@ -45,23 +57,19 @@ def accelerated(
 def _steps(
     loss: Loss, penalty: Penalty, lambdas: Floats, coef: Floats, goal: float
 ) -> tuple[Floats, Floats]:
-    """Each row's step length follows the curvature that its last step met."""
-    ahead, (age, curvature) = coef, np.ones((2, len(coef), 1))
-    gradient = loss.values(ahead, whole=False).gradient
-    l1, l2 = lambdas[:, None] * penalty.l1, lambdas[:, None] * penalty.l2
-    for _ in range(_STEPS_IN_A_ROUND):
-        target = ahead + gradient / curvature
-        kept = np.maximum(1 - l1 / (curvature * group_norms(penalty, target) + TINY), 0)
-        target *= by_column(penalty, kept / (1 + l2 / curvature))
-        step, moved, coef = target - ahead, target - coef, target
-        excess = _CAUTION * curvature[:, 0] * np.vecdot(step, step)
-        if excess.max() <= goal:
+    """A lambda leaves once its steps promise little."""
+    vectors, numbers = np.zeros((len(coef), 4, coef.shape[1])), np.ones((len(coef), 4))
+    vectors[:, COEF], vectors[:, AHEAD], numbers[:, LAMBDA] = coef, coef, lambdas
+    owner, scratch = by_column(penalty, np.arange(len(penalty.l1))), np.empty(len(penalty.l1))
+    rows, excess = np.arange(len(coef)), np.empty(len(coef))
+    for turn in range(1, _STEPS_IN_A_ROUND + 1):
+        gradients = loss.values(vectors[:, AHEAD], whole=False).gradient
+        step_each(penalty, owner, gradients, vectors, numbers, scratch)
+        excess[rows] = _CAUTION * numbers[:, PROMISE]
+        going = (excess[rows] > goal) & (turn < _STEPS_IN_A_ROUND)
+        if not going.all():
+            coef[rows] = vectors[:, COEF]
+            rows, vectors, numbers = rows[going], vectors[going], numbers[going]
+        if not len(rows):
             break
-        age = np.where(np.vecdot(step, moved)[:, None] < 0, 1, age + 1)
-        further = coef + (age - 1) / (age + 2) * moved
-        there, change = loss.values(further, whole=False).gradient, further - ahead
-        fall = gradient - there
-        met = np.vecdot(fall, fall) / (np.abs(np.vecdot(fall, change)) + TINY)
-        curvature = np.maximum(0.9 * curvature, met[:, None])
-        ahead, gradient = further, there
     return coef, excess

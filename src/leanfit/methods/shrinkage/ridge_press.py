@@ -8,12 +8,11 @@ import numpy as np
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
 from leanfit.core.runtime import checkpoint, slices
+from leanfit.core.tolerances import LEVERAGE
+from leanfit.fitting.variances import CACHED_CELLS
 from leanfit.methods.spectral.reduced import Reduced
 from leanfit.methods.spectral.spectrum import Spectrum
 
-# A leverage within this of 1 is taken to be 1.
-_FULL_LEVERAGE = 1e-9
-_PIECE_CELLS = 1 << 16
 _LEAST_PIECE_ROWS = 256
 
 
@@ -62,7 +61,7 @@ def _axes(design: Reduced, spectrum: Spectrum) -> Axes:
 
 def _of_block(axes: Axes, shrinkage: Shrinkage, block: Block) -> Floats:
     total = np.zeros(shrinkage.lost.shape[1])
-    height = max(_PIECE_CELLS // max(len(axes.center), len(total)), _LEAST_PIECE_ROWS)
+    height = max(CACHED_CELLS // max(len(axes.center), len(total)), _LEAST_PIECE_ROWS)
     for cut in slices(len(block), len(block) // height):
         checkpoint()
         piece = block.take(cut).dense()
@@ -91,11 +90,11 @@ def _of_rows(
     np.square(penalised, out=penalised)
     kept_slack = 1 - base_leverage * weights - np.einsum("ij,ij->i", kept, kept)
     unpenalised_slack = kept_slack - penalised @ np.ones(len(effects))
-    inexact = unpenalised_slack > _FULL_LEVERAGE
+    inexact = unpenalised_slack > LEVERAGE
     slacks = penalised @ lost
     slacks += (unpenalised_slack * inexact)[:, None]
     residuals += (unpenalised_residual * inexact)[:, None]
     # A row that alone fixes an unpenalised coefficient has no prediction without it, and adds 0.
-    slacks[kept_slack < _FULL_LEVERAGE] = np.inf
+    slacks[kept_slack < LEVERAGE] = np.inf
     residuals /= slacks
     return np.einsum("ij,ij->j", residuals, residuals)

@@ -14,13 +14,12 @@ from leanfit.core.block import Block
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import map_threads, slices
 from leanfit.fitting.scaling import Scaling
-from leanfit.methods.shrinkage.losses import ColumnLoss, Loss, Values, total_of
+from leanfit.methods.shrinkage.losses import ColumnLoss, Loss, Values, piece_cuts, total_of
 
 # With fewer rows a step is mostly Python. With more cells, the copy costs too much memory.
 _LEAST_ROWS, _MOST_CELLS = 1000, 1 << 27
 # Mean squares whose products stay well within the range of single precision.
 _LEAST_SQUARE, _MOST_SQUARE = 1e-18, 1e18
-_PIECE_CELLS, _LEAST_PIECE_ROWS = 1 << 18, 1024
 # Pieces are dealt to this many tasks whatever the number of threads, so that rounding is the same.
 _TASKS = 4
 
@@ -29,7 +28,7 @@ def is_worth_a_copy(problem: Problem, scaling: Scaling) -> bool:
     squares = scaling.mean_square[scaling.mean_square > 0]
     fits = ((squares > _LEAST_SQUARE) & (squares < _MOST_SQUARE)).all()
     sized = problem.n >= _LEAST_ROWS and problem.n * problem.p <= _MOST_CELLS
-    return bool(fits) and sized and problem.rows.held is not None
+    return bool(fits) and sized and problem.rows.in_memory
 
 
 class SingleLoss(Loss):
@@ -51,8 +50,7 @@ class SingleLoss(Loss):
             singles: Any = [each if each is None else each.astype(np.float32) for each in vectors]
             return ColumnLoss(self.family, self.n, z, Block(z[:0].T, *singles))
 
-        height = max(_PIECE_CELLS // max(problem.p, 32), _LEAST_PIECE_ROWS)
-        self.pieces = map_threads(piece, slices(len(used), len(used) // height))
+        self.pieces = map_threads(piece, piece_cuts(len(used), problem.p))
 
     def values(self, coef: Floats, whole: bool = True) -> Values:
         single: Any = coef.astype(np.float32)

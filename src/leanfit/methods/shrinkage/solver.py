@@ -172,7 +172,7 @@ class Solver:
 
 def _is_small(problem: Problem) -> bool:
     """Whether a GLM is best walked on a scaled copy of all its columns."""
-    is_dense = problem.rows.has_cheap_block and not problem.rows.sparse
+    is_dense = problem.rows.in_memory and not problem.rows.sparse
     fits = problem.n * (problem.p + 1) <= WALKED_CELLS and problem.p <= _MOST_UNSCREENED
     return is_dense and fits and not problem.family.quadratic
 

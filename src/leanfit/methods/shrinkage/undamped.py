@@ -11,11 +11,8 @@ import numpy as np
 from leanfit.core.arrays import Floats
 from leanfit.methods.shrinkage.kernels.following import BRISK, CAUTION, MOST_STEPS
 from leanfit.methods.shrinkage.kernels.penalty import Points
-from leanfit.methods.shrinkage.objective import Objective, group_norms
+from leanfit.methods.shrinkage.objective import ROUGH_UNTIL, Objective, group_norms
 from leanfit.methods.shrinkage.quadratic import QuadraticModel
-
-# A rough loss serves while the excess is above this share of the null model's objective.
-_ROUGH_UNTIL = 1e-9
 
 
 def approached(
@@ -30,7 +27,7 @@ def approached(
     rough = replace(objective, loss=objective.rough or objective.loss)
     rows, quadratic = np.arange(len(lambdas)), None
     for _ in range(MOST_STEPS):
-        used = rough if excess[rows].max() > _ROUGH_UNTIL * objective.null_loss else objective
+        used = rough if excess[rows].max() > ROUGH_UNTIL * objective.null_loss else objective
         points = used.gradients_at(lambdas[rows], coef[rows])
         if not np.isfinite(points.gradient).all():
             coef[rows], excess[rows] = fallback[rows], np.inf
