@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -226,6 +227,40 @@ def test_separation_gets_firths_estimates(family):
     assert_allclose(joint.predict(table)[:, 1], logistic.predict(table), atol=1e-5)
     assert joint.path["deviance"].item() == pytest.approx(logistic.path["deviance"].item())
     assert any("Separation by 'flag':" in note for note in joint.notes)
+
+
+@families
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", [lf.best_subset, lf.stepwise])
+def test_a_column_that_decides_the_response_fits_perfectly(family, method):
+    classes = np.digitize(TABLE["x0"], [-0.5, 0.5])
+    table = TABLE.assign(kind=classes, grade=classes, time=9 + classes, status=classes < 1)
+    result = method(f"{RESPONSES[family]} ~ x0 + x1", table, family=family)
+    assert result.terms == ("x0",) and np.isfinite(result.coef).all(axis=None)
+    assert family == "cox" or result.path["deviance"][result.chosen] == 0
+
+
+@pytest.mark.parametrize(
+    ("family", "further"),
+    [("multinomial", ""), ("ordinal", ""), ("cox", ""), ("cox", " + strata(pair)")],
+)
+def test_memory_is_linear_in_the_rows(family, further):
+    def peak(rows):
+        table = joint_table(rows=rows, columns=3).assign(pair=np.arange(rows) // 2)
+        # Two times leave huge sets of ties, and pairs leave very many strata.
+        table["time"] = np.arange(rows) if further else 1 + (table["time"] > 10)
+        formula = formula_for(family, table, further)
+        tracemalloc.start()
+        try:
+            lf.ridge(formula, table, cv=2, penalty=0.1, n_jobs=1)
+            result = lf.best_subset(formula, table, n_jobs=1)
+            result.coef_table(errors="robust"), result.score(table)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(100)  # imports what it needs
+    assert peak(4000) < 5 * peak(1000)
 
 
 def test_a_monotone_partial_likelihood_gets_finite_estimates():

@@ -9,7 +9,7 @@ from leanfit.core.arrays import Floats
 from leanfit.core.block import Block
 from leanfit.core.classes import ClassLikelihood
 from leanfit.core.joint import Sample, Scores
-from leanfit.core.links import LARGEST_EXPONENT
+from leanfit.core.links import LARGEST_EXPONENT, Log
 from leanfit.core.tolerances import TINY
 
 
@@ -107,13 +107,11 @@ class _CumulativeLogit(Sample):
 
     def _odds(self, intercepts: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """Of falling short of each row's class, and of passing it."""
-        odds, levels = (
-            np.exp(v.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)) for v in (eta, intercepts)
-        )
-        zero = np.zeros((*intercepts.shape[:-1], 1))
-        short = np.concatenate([zero, 1 / levels], axis=-1).repeat(self.counts, axis=-1)
-        past = np.concatenate([levels, zero], axis=-1).repeat(self.counts, axis=-1)
-        return np.divide(short, odds, out=short), np.multiply(past, odds, out=past)
+        never = np.full((*intercepts.shape[:-1], 1), -np.inf)
+        short = np.concatenate([never, -intercepts], axis=-1).repeat(self.counts, axis=-1)
+        past = np.concatenate([intercepts, never], axis=-1).repeat(self.counts, axis=-1)
+        # Under separation both parts are huge, so only their sum may be capped.
+        return Log().inverse(short - eta), Log().inverse(past + eta)
 
     def _pressure(self, intercepts: Floats) -> Floats:
         """How hard a row of each inner class pushes its thresholds apart."""
