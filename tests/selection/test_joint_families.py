@@ -263,6 +263,14 @@ def test_memory_is_linear_in_the_rows(family, further):
     assert peak(4000) < 5 * peak(1000)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_separated_class_of_one_row_keeps_a_chance():
+    table = pd.DataFrame({"x": np.linspace(-2, 2, 21), "y": np.repeat([0, 1, 2], [10, 1, 10])})
+    chances = lf.fit("y ~ x", table, family="ordinal").predict(table)
+    assert chances[10, 1] > 0.2 and chances[0, 0] > 0.99
+    assert_allclose(chances, chances[::-1, ::-1], atol=1e-5)
+
+
 def test_a_monotone_partial_likelihood_gets_finite_estimates():
     table = TABLE.assign(flag=1 * ((TABLE["status"] == 0) & (TABLE.index < 30)))
     result = lf.fit("Surv(time, status) ~ x0 + flag", table)

@@ -82,6 +82,10 @@ class Sample(ABC):
             checkpoint()
             yield moves[some]
 
+    def for_firth(self) -> "Sample":
+        """The likelihood to which Firth's penalty is added."""
+        return self
+
     def admits(self, intercepts: Floats) -> Any:
         """Whether each row of intercepts gives a model."""
         return np.ones(len(intercepts), dtype=bool)

@@ -1,6 +1,7 @@
 """Ordered classes, which share one linear predictor."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,13 @@ class _CumulativeLogit(Sample):
         self.counts, self.inner_totals = np.bincount(block.y.astype(np.int64)), totals[1:-1]
         self.firsts = np.cumsum(self.counts) - self.counts
         self.null_intercepts = np.log(np.cumsum(totals[:0:-1])[::-1] / np.cumsum(totals[:-1]))
+
+    def for_firth(self) -> Sample:
+        """The observed information has a pole where two thresholds meet, which would draw those
+        of a rare class together. One more row's term in each gap cancels it."""
+        guarded = copy(self)
+        guarded.inner_totals = self.inner_totals + 1
+        return guarded
 
     def admits(self, intercepts: Floats) -> Any:
         return (np.diff(intercepts) < 0).all(axis=-1)

@@ -19,6 +19,7 @@ from scipy.linalg import lapack
 
 from leanfit.core.arrays import Floats
 from leanfit.core.block import Block
+from leanfit.core.joint import Sample
 from leanfit.core.likelihood import Likelihood
 from leanfit.core.problem import Problem
 from leanfit.core.rows import Rows
@@ -75,8 +76,8 @@ def finite_fit(problem: Problem, fit: Fit) -> Fit:
 
 def _finite_joint_fit(model: JointModel, fit: Fit) -> Fit:
     """With the observed information in the penalty."""
-    sample, family = model.sample, model.problem.family
-    start, point_at = null_position(sample, len(model.z)), partial(_joint_point, model)
+    sample, family = model.sample.for_firth(), model.problem.family
+    start, point_at = null_position(sample, len(model.z)), partial(_joint_point, sample, model.z)
     position, converged = _minimise(family, point_at, start, family.predictors)
     if not converged:
         warn_unconverged(model.problem, fit.columns)
@@ -158,15 +159,15 @@ def _point_within(
     return _Point(position, objective, score, information.solve)
 
 
-def _joint_point(model: JointModel, position: Floats, cutoff: float) -> _Point | None:
+def _joint_point(sample: Sample, z: Floats, position: Floats, cutoff: float) -> _Point | None:
     """Third derivatives are symmetric, so the determinant's gradient is a sum of the score's
     second derivatives along directions that whiten the information."""
-    point = Expansion(model.sample, model.z, position)
+    point = Expansion(sample, z, position)
     if not point.deviance < np.inf or (root := point.root) is None:
         return None
     if not (objective := point.deviance + 2 * np.log(root.diagonal()).sum()) <= cutoff:
         return None
-    score = point.score - model.sample.bend(model.z, position, root) / 2
+    score = point.score - sample.bend(z, position, root) / 2
     return _Point(position, objective, score, lambda vector: root @ vector @ root)
 
 
