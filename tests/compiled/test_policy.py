@@ -107,6 +107,16 @@ def test_kernels_that_will_be_needed_are_compiled_side_by_side(toy, monkeypatch)
     assert not both.broken
 
 
+@pytest.mark.parametrize(("repeats", "started"), [(1, 0), (1e9, 1)])
+def test_work_that_will_be_repeated_is_compiled_sooner(toy, monkeypatch, repeats, started):
+    jobs = set()
+    monkeypatch.setattr(Compilers, "start", lambda _, job: jobs.add(job))
+    with using_threads(2), setting(tiers.repeats, repeats):
+        for _ in range(2):
+            toy.count(np.zeros(1), 1000)
+    assert len(jobs) == started
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_ends_the_compiler(toy, children, monkeypatch):
     monkeypatch.setattr("leanfit.compiled.compilers._PROGRAM", "import time; time.sleep(999)")

@@ -24,9 +24,10 @@ AUTO, INTERPRETED, COMPILED = TIERS = ("auto", "interpreted", "compiled")
 
 # Seconds to import Numba, to start a compiler, and to compile one bytecode instruction.
 _IMPORT, _START, _INSTRUCTION = 0.5, 1.0, 5e-4
-# A spare core starts to compile a kernel that one call has interpreted for this long.
+# A spare core starts to compile a kernel that one call is set to interpret for this long.
 _HEAD_START = 0.6
 # A call that has been interpreted for longer in all is far from done, and waits for such a kernel.
+# One that will repeat its work waits after half of that.
 _LONG = 4.0
 # A design of more columns is seldom answered soon, so a call interprets a kernel only briefly.
 _MANY_COLUMNS, _BRIEFLY = 100, 0.25
@@ -40,6 +41,9 @@ if tier.get() not in TIERS:
 
 # Is told of each kernel that a rehearsal calls.
 observer: ContextVar[Callable[[Job], None]] = ContextVar("observer", default=lambda job: None)
+
+# All the call's work over what it has begun, where it is known to repeat itself, as in outer folds.
+repeats: ContextVar[float] = ContextVar("repeats", default=1.0)
 
 # Seconds that this process has spent interpreting in place of each purchase: a job's machine code
 # or, under None, the one import that loads all the jobs on disk.
@@ -74,7 +78,7 @@ def interpret_if_cheaper(job: Job, arguments: tuple[Any, ...], compilers: Compil
             raise NotWorthInterpreting
         if is_large and compilers.interpreted[job] > _BRIEFLY:
             raise NotWorthInterpreting
-        if purchase and compilers.interpreted[job] > _HEAD_START:
+        if purchase and compilers.interpreted[job] * repeats.get() > _HEAD_START:
             if _is_long(compilers):
                 raise NotWorthInterpreting
             compilers.start(job)
@@ -89,7 +93,7 @@ def interpret_if_cheaper(job: Job, arguments: tuple[Any, ...], compilers: Compil
 
 
 def _is_long(compilers: Compilers) -> bool:
-    return sum(compilers.interpreted.copy().values()) > _LONG
+    return sum(compilers.interpreted.copy().values()) * min(repeats.get(), 2) > _LONG
 
 
 def start_with_others(job: Job, compilers: Compilers) -> None:
@@ -98,7 +102,7 @@ def start_with_others(job: Job, compilers: Compilers) -> None:
     call = current_call()
     if _is_long(compilers):  # it has shown what it spends its time on
         for other, seconds in compilers.interpreted.copy().items():
-            if seconds > _BRIEFLY and not compilers.is_on_disk(other):
+            if seconds * repeats.get() > _BRIEFLY and not compilers.is_on_disk(other):
                 compilers.start(other)
     elif call is not None and call.rehearsal is not None and compilers.cores > 1:
         small_job, call.rehearsal = call.rehearsal, None

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from leanfit.compiled.tiers import repeats
 from leanfit.core.errors import LeanfitError
 from leanfit.core.folds import Fold
 from leanfit.core.path import Path
 from leanfit.core.rows import Rows
+from leanfit.core.runtime import setting
 from leanfit.design.dataset import Dataset
 from leanfit.design.levels import with_unseen_levels
 from leanfit.fitting.variances import is_summarised
@@ -62,7 +64,8 @@ class OuterFolds:
         try:
             inner = _within(self.inner, training, fold)
             study = Study(training, self.choice, inner, self.exact_size)
-            return job(study, self.split.held_out(number))
+            with setting(repeats, len(self.folds) / (number + 1)):
+                return job(study, self.split.held_out(number))
         except LeanfitError as error:
             raise LeanfitError(f"In the training rows of outer {fold.name}: {error}") from None
 
