@@ -1,6 +1,11 @@
 """Several classes, ordered classes and survival times."""
 
+import json
+import os
+import subprocess
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -8,12 +13,32 @@ import leanfit as lf
 from harness import Result, timed_in_r, timed_warm
 from workloads import simulate
 
-FOLDS = 10
+FOLDS, PEER_SECONDS = 10, 30
 STEPPED = {
     "cox": ("survival", "coxph(Surv(time, status) ~ ., data)", "time = y[, 1], status = y[, 2]"),
     "multinomial": ("nnet", "multinom(y ~ ., data, trace = FALSE)", "y = factor(y)"),
     "ordinal": ("MASS", "polr(y ~ ., data)", "y = ordered(y)"),
 }
+# It fits each fold and all rows, but is spared the scoring. Its multinomial loss is divided by the
+# classes, and a group's penalty is multiplied by the root of its size.
+ADELIE_SCRIPT = """
+import sys, numpy as np, adelie
+from harness import timed
+
+x, y, labels, penalties = np.load("given.npz").values()
+def path(rows):
+    if sys.argv[1] == "cox":
+        times, events = np.ascontiguousarray(y[rows].T)
+        glm, scale = adelie.glm.cox(np.zeros(len(times)), times, events), 1
+    else:
+        glm, scale = adelie.glm.multinomial(np.eye(y.max() + 1)[y[rows]]), (y.max() + 1) ** -1.5
+    return adelie.grpnet(
+        np.asfortranarray(x[rows]), glm, lmda_path=scale * penalties,
+        intercept=sys.argv[1] != "cox", early_exit=False, progress_bar=False,
+    )
+seconds, fits = timed(lambda: [path(labels != k) for k in range(-1, labels.max() + 1)])
+print([seconds, fits[0].betas.toarray()[int(sys.argv[2])].tolist()])
+"""
 
 
 def jobs(seed):
@@ -44,15 +69,41 @@ def backward(family, seed):
     keywords = {"family": family, "direction": "backward", "by": "aic", "stop": True}
     seconds, fit = timed_warm(lambda: lf.stepwise(x, y, **keywords))
     package, full, response = STEPPED[family]
-    peer_seconds, terms = timed_in_r(
-        package,
-        f"step({full}, trace = 0)",
-        "attr(terms(fit), 'term.labels')",
-        setup=f"data <- data.frame(x, {response})",
-        x=x,
-        y=y,
-    )
-    return Result("", seconds, "R step", peer_seconds, 50, terms and list(fit.terms) == terms)
+
+    def step():
+        peer_seconds, terms = timed_in_r(
+            package,
+            f"step({full}, trace = 0)",
+            "attr(terms(fit), 'term.labels')",
+            setup=f"data <- data.frame(x, {response})",
+            time_limit=PEER_SECONDS,
+            x=x,
+            y=y,
+        )
+        return peer_seconds, terms and list(fit.terms) == terms
+
+    return against_fastest(seconds, 50, {"R step": step})
+
+
+def against_fastest(seconds, goal, peers):
+    """Each peer gives its seconds, None if it is not installed, and whether it agrees."""
+    finished, remarks = [], []
+    for name, run in peers.items():
+        try:
+            peer_seconds, agrees = run()
+        except subprocess.TimeoutExpired:
+            remarks.append(f"{name} over {PEER_SECONDS} s, or {PEER_SECONDS / seconds:.0f}x")
+            continue
+        if peer_seconds is None:
+            remarks.append(f"{name} not installed")
+        else:
+            finished.append(Result("", seconds, name, peer_seconds, goal, agrees))
+    fastest, *slower = sorted(finished, key=lambda each: each.ratio) or [
+        Result("", seconds, goal=goal)
+    ]
+    remarks += [f"{each.peer} {each.peer_seconds:.3g} s" for each in slower]
+    agrees = all(each.agrees for each in finished) if finished else None
+    return fastest._replace(agrees=agrees, remark="; ".join(remarks))
 
 
 def exact(family, seed):
@@ -62,20 +113,39 @@ def exact(family, seed):
 
 
 def lasso(family, rows, columns, seed):
-    """Both sides get the same penalties and folds."""
+    """All sides get standardised columns, and the same penalties and folds."""
     (x, y), labels = sample(family, rows, columns, seed), np.arange(rows) % FOLDS
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
     seconds, fit = timed_warm(lambda: lf.lasso(x, y, family=family, cv=labels))
-    response = "survival::Surv(y[, 1], y[, 2])" if family == "cox" else "y"
-    peer_seconds, chosen = timed_in_r(
+    given = {"x": x, "y": y, "labels": labels, "penalties": fit.path["penalty"].to_numpy()}
+    peers = {peer.__name__: partial(peer, fit, given) for peer in (glmnet, adelie)}
+    return against_fastest(seconds, 3, peers)
+
+
+def glmnet(fit, given):
+    response = "survival::Surv(y[, 1], y[, 2])" if fit.family == "cox" else "y"
+    seconds, chosen = timed_in_r(
         "glmnet",
-        f"cv.glmnet(x, {response}, family = '{family}', type.multinomial = 'grouped', "
+        f"cv.glmnet(x, {response}, family = '{fit.family}', type.multinomial = 'grouped', "
         "lambda = penalties, foldid = labels + 1)",
         "fit$index[1] - 1",
-        x=x,
-        y=y,
-        labels=labels,
-        penalties=fit.path["penalty"],
+        time_limit=PEER_SECONDS,
+        **given,
     )
-    return Result(
-        "", seconds, "glmnet", peer_seconds, 3, chosen and abs(chosen[0] - fit.chosen) <= 1
-    )
+    return seconds, chosen and abs(chosen[0] - fit.chosen) <= 1
+
+
+def adelie(fit, given):
+    if not (python := os.environ.get("ADELIE_PYTHON")):
+        return None, None
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "given.npz"), **given)
+        output = subprocess.check_output(
+            [python, "-c", ADELIE_SCRIPT, fit.family, str(fit.chosen)],
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+            timeout=PEER_SECONDS,
+        )
+    seconds, coef = json.loads(output)
+    ours = fit.coef.reindex([f"x{k}" for k in range(given["x"].shape[1])], fill_value=0.0)
+    return seconds, np.allclose(np.ravel(ours), coef, atol=0.01)
