@@ -33,7 +33,20 @@ THREAD_SECONDS = 3e-4
 BATCH_CELLS = 1 << 15
 
 
-class BatchFitter:
+class Margins:
+    """Of a fitter whose fits end within `tolerance`."""
+
+    tolerance: float
+
+    def raised(self, deviance: Floats) -> Floats:
+        """These deviances plus what rounding, or a row that is all but separated, could hide."""
+        return deviance * (1 + DEVIANCE_ERROR) + 1e3 * self.tolerance
+
+    def lowered(self, deviance: Floats) -> Floats:
+        return np.maximum(deviance * (1 - DEVIANCE_ERROR) - 1e3 * self.tolerance, 0.0)
+
+
+class BatchFitter(Margins):
     """Holds a standardised copy of the design, if the rows are in memory. Threads may share it."""
 
     def __init__(self, problem: Problem) -> None:
@@ -95,13 +108,6 @@ class BatchFitter:
     def careful_seconds(self) -> float:
         """The nominal cost of a model that is handed to `fit_glm`."""
         return 1e-3 + 20 * self.seconds(min(self.problem.p, self.problem.n))
-
-    def raised(self, deviance: Floats) -> Floats:
-        """These deviances plus what rounding, or a row that is all but separated, could hide."""
-        return deviance * (1 + DEVIANCE_ERROR) + 1e3 * self.tolerance
-
-    def lowered(self, deviance: Floats) -> Floats:
-        return np.maximum(deviance * (1 - DEVIANCE_ERROR) - 1e3 * self.tolerance, 0.0)
 
     def capacity(self, width: int) -> int:
         """How many models of so many columns make a batch."""

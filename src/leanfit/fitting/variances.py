@@ -16,11 +16,11 @@ _TASKS = 4
 
 def is_summarised(problem: Problem) -> bool:
     """Whether the Gram matrix of all columns is worth its time and memory."""
-    if (block := problem.rows.held) is None:
+    if not (rows := problem.rows).in_memory:
         return True
-    if block.sparse and problem.p**2 > max(block.x.nnz, 500**2):
+    if rows.sparse and problem.p**2 > max(rows.masked.x.nnz, 500**2):
         return False
-    return not problem.wide and (problem.family.quadratic or not block.sparse)
+    return not problem.wide and (problem.family.quadratic or not rows.sparse)
 
 
 def means_and_variances(problem: Problem) -> tuple[Floats, Floats]:

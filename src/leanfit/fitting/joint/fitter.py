@@ -11,6 +11,7 @@ import numpy as np
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.problem import Problem
 from leanfit.core.tolerances import DEVIANCE_ERROR
+from leanfit.fitting.batch import Margins
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.joint.model import JointModel, sample_of
 from leanfit.fitting.joint.newton import (
@@ -32,22 +33,18 @@ _REMEMBERED = 8
 _THREAD_SECONDS = 3e-3
 
 
-class JointFitter:
+class JointFitter(Margins):
     """Holds a standardised copy of the design. Threads may share it."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.sample = problem, sample_of(problem)
-        self.tolerance, (self.center, variance) = (
-            tolerance_of(self.sample),
-            means_and_variances(problem),
-        )
+        self.tolerance = tolerance_of(self.sample)
+        self.center, variance = means_and_variances(problem)
         self.scale = (variance > 0) / np.sqrt(variance + (variance == 0))
         self.z = np.ascontiguousarray(problem.rows.block.x.T.take(self.sample.order, axis=1))
         self.z -= self.center[:, None]
         self.z *= self.scale[:, None]
-        self.null_deviance = Expansion(
-            self.sample, self.z[:0], null_position(self.sample, 0)
-        ).deviance
+        self.null = Expansion(self.sample, self.z[:0], self.sample.null_intercepts)
         self._latest: dict[bytes, Expansion] = {}
 
     def fits(
@@ -65,7 +62,7 @@ class JointFitter:
         """`start` is a position for all the columns."""
         sample, z = self.sample, self.z[columns]
         point = Expansion(sample, z, start[self.parameters(columns)])
-        if not (point.deviance <= self.null_deviance and point.sound):
+        if not (point.deviance <= self.null.deviance and point.sound):
             point = Expansion(sample, z, null_position(sample, len(z)))
         return point.converged(tolerance, cutoff) if point.sound else point
 
@@ -109,13 +106,6 @@ class JointFitter:
 
     def is_thread_worthy(self, models: int, width: int) -> bool:
         return bool(self.seconds(width) > _THREAD_SECONDS)
-
-    def raised(self, deviance: Floats) -> Floats:
-        """These deviances plus what rounding could hide."""
-        return deviance * (1 + DEVIANCE_ERROR) + 1e3 * self.tolerance
-
-    def lowered(self, deviance: Floats) -> Floats:
-        return np.maximum(deviance * (1 - DEVIANCE_ERROR) - 1e3 * self.tolerance, 0.0)
 
     def capacity(self, width: int) -> int:
         """How many models make a thread's share."""

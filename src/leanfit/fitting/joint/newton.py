@@ -16,13 +16,13 @@ from leanfit.core.lazy import lazy
 from leanfit.core.runtime import checkpoint
 from leanfit.core.tolerances import CONVERGED, DEVIANCE_ERROR, TINY
 from leanfit.fitting.fit import Fit
+from leanfit.fitting.kernels import duality
 from leanfit.fitting.newton import LONG_STEP, Newton, least_deviance
 
 # A Hessian is unsound if a parameter has under this share of its curvature to itself.
 _WEAK = 1e-7
 # On an exponential tail, steps keep a reach of about 1 while their promise vanishes.
 _DIVERGING = 0.1
-_FORECAST_ERROR = 1e-5
 
 
 class Expansion:
@@ -115,8 +115,7 @@ class _JointNewton(Newton[Expansion]):
 
 
 def inflation(reach: Any) -> Any:
-    series = reach * (1 / 3 + reach * (1 / 6 + reach / 2)) + _FORECAST_ERROR
-    return np.where(reach <= 1, series, np.inf)
+    return np.where(reach <= 1, duality.inflation.function(reach) + duality.FORECAST_ERROR, np.inf)
 
 
 def tolerance_of(sample: Sample) -> float:
