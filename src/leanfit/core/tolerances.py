@@ -52,3 +52,7 @@ LEVERAGE = 1e-7
 
 # Costs may exceed a budget by this share, as 0.1 + 0.2 exceeds 0.3.
 WITHIN_BUDGET = 1e-12
+
+# Under signs, a larger model lengthens the path only if it fits better by this share. The bounds of
+# all that add a term of the wrong sign tend to the best fit, and must be able to pass the mark.
+BETTER_FIT = 1e-6

@@ -19,7 +19,7 @@ from leanfit.core.model_space import ModelSpace
 from leanfit.core.moments import triangular
 from leanfit.core.problem import Problem
 from leanfit.core.task import Task
-from leanfit.core.tolerances import DEPENDENT, PERFECT, SUM_ROUNDING, TIED
+from leanfit.core.tolerances import BETTER_FIT, DEPENDENT, PERFECT, SUM_ROUNDING, TIED
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.least_squares import column_rank
 from leanfit.fitting.models import fit_model
@@ -115,7 +115,7 @@ class Incumbents:
         """The deviance that a model of each size must improve on, to have a place on the path."""
         if (last := self.last_size) is None:
             return self.deviance
-        return self.deviance[np.minimum(self.sizes, last)]
+        return np.where(self.sizes > last, self.deviance[last] * (1 - BETTER_FIT), self.deviance)
 
     @property
     def largest(self) -> Incumbent:
@@ -170,7 +170,8 @@ class Incumbents:
         own[perfect[self._perfect_fits[perfect] > _MOST_PERFECT_FITS]] = -np.inf
         upper = np.where(goal.sizes, own, -np.inf)
         if goal.last_size is not None:
-            upper[goal.last_size + 1 :] = np.minimum(upper[goal.last_size + 1 :], self._tying.min())
+            beyond = upper[goal.last_size + 1 :]
+            np.minimum(beyond, self.deviance.min() * (1 - BETTER_FIT), out=beyond)
         if goal.winner:
             winning = self._winning_deviance()
             upper = np.maximum(upper, winning if self.top > 1 else np.minimum(winning, own))

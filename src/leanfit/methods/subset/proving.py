@@ -22,6 +22,8 @@ from leanfit.methods.subset.solution import SubsetSolution
 # try at all sizes, by the most optional columns that it is granted to.
 _CHEAP_SIZES_WORK = 0.004
 _ALL_SIZES_WORK = {45: 0.5, 55: 0.008}
+# Under rules, a size that is still empty most likely has no model, and gets only this share.
+_UNDER_RULES = 0.25
 
 # Seconds past the time limit in which a search may finish what it has begun: in all, and in a fold.
 _GRACE, _LEAST_GRACE = 0.5, 0.1
@@ -84,9 +86,10 @@ class Prover:
         if moved and (every_size or keywords.prove != "winner"):
             self._prove_as_asked(engine, keywords, every_size, cheap_sizes)
         shown = self.incumbents.sizes <= self.incumbents.path_end
-        missing = self._goal(winner=False, sizes=shown & np.isinf(self.incumbents.deviance))
+        missing = self._goal(winner=False, sizes=shown & np.isinf(self.incumbents.to_beat))
         if missing.sizes.any() and not engine.hopeless(missing):
-            self._prove(engine, missing, self._budget(_cheap_work(self.incumbents.problem)))
+            share = _UNDER_RULES if keywords.rules else 1.0
+            self._prove(engine, missing, self._budget(share * _cheap_work(self.incumbents.problem)))
         fill_sizes(self.incumbents, self._budget(np.inf))
         self._bound_by_the_ends()
 

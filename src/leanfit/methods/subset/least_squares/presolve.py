@@ -38,6 +38,9 @@ _RESIDUAL_ERROR = 1e-7
 # Nominal seconds for the least expansion, for each further column of a term, and for arithmetic.
 _EXPANSION, _GROUPED_COLUMN, _MULTIPLICATION = 5e-4, 4e-5, 1e-10
 
+# Splitting on this many circuits is still cheap.
+_FEW_CIRCUITS = 4
+
 Part = Branch | Subtree | Bools
 
 
@@ -133,7 +136,9 @@ class Presolver:
         suspects = found.memberships > 1
         for circuit in found.circuits_within(~plain):
             suspects[circuit] = True
-        if not suspects.any() and (ridged := factorised_with_ridge(reduction, found)):
+        # What a ridge may add would hide the small differences among the largest signed models.
+        exact = self.space.has_signs and len(found.circuits) <= _FEW_CIRCUITS
+        if not (suspects.any() or exact) and (ridged := factorised_with_ridge(reduction, found)):
             return [replace(self._subtree(branch, ridged, len(upper)), circuits=circuits)]
         if not suspects.any():
             suspects = found.memberships > 0

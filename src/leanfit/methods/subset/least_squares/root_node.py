@@ -31,7 +31,7 @@ def subtree_of(branch: Branch, reduction: Reduction, rules: Rules, sizes: int) -
     if len(rules.signs):
         nodes.vectors[0, layout.SIGN, :free] = rules.signs[term]
     nodes.term[0, :free] = term
-    nodes.counts[0] = free, 0, 0, len(rules.requirements) > 0
+    nodes.counts[0] = free, 0, 0, len(rules.requirements) > 0, 0
     nodes.lower[0] = np.where(_reachable(widths, nodes.lower.shape[1]), 0.0, np.inf)
     nodes.lower[0, free - reduction.dependent + 1 :] = np.inf
     nodes.gram[0, :free, :free] = columns.T @ columns - shift * np.eye(free)
@@ -70,7 +70,7 @@ def _empty_nodes(free: int, terms: int, sizes: int, vectors: int) -> NodeStack:
         gram=aligned((capacity, width, width), float),
         vectors=aligned((capacity, vectors, width), float),
         term=np.empty((capacity, width), dtype=np.int64),
-        counts=np.empty((capacity, 4), dtype=np.int64),
+        counts=np.empty((capacity, 5), dtype=np.int64),
         values=np.empty((capacity, 4)),
         fixed=np.empty((capacity, terms), dtype=bool),
         lower=np.empty((capacity, sizes)),

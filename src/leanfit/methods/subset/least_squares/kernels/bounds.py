@@ -32,6 +32,7 @@ from leanfit.methods.subset.least_squares.kernels.nodes import (
     SIGN,
     TOLL,
     NodeStack,
+    backward_width,
 )
 
 
@@ -60,14 +61,15 @@ def single_costs(nodes: NodeStack, at: int, costs: Floats) -> None:
 @vector_inline
 def ascend(nodes: NodeStack, at: int, multiplier: float) -> None:
     """Improve the dual point for models that keep a column if it is worth `multiplier`."""
-    inverse, vectors, free = nodes.inverse[at], nodes.vectors[at], nodes.counts[at, N_FREE]
+    inverse, vectors, free = nodes.inverse[at], nodes.vectors[at], backward_width(nodes, at)
     for j in range(free):
         diagonal, weight, old = inverse[j, j], vectors[DIAGONAL, j], vectors[DUAL, j]
         relaxed = vectors[RELAXED, j] + diagonal * old
         if_dropped = abs(relaxed) * (1 / diagonal)
         price = multiplier
         if len(vectors) > SIGN:
-            price = np.inf if vectors[SIGN, j] * relaxed < 0 else price + vectors[TOLL, j]
+            price = price + vectors[TOLL, j] if j < nodes.counts[at, N_FREE] else 0.0
+            price = np.inf if vectors[SIGN, j] * relaxed < 0 else price
         if_undecided = (np.sqrt(price * weight) - abs(relaxed)) * (1 / (weight - diagonal))
         new = np.copysign(max(0.0, min(if_dropped, if_undecided)), relaxed)
         vectors[DUAL, j] = new
@@ -79,12 +81,12 @@ def joint_costs(nodes: NodeStack, at: int, costs: Floats) -> float:
     """Fill in each column's share of the second bound, and return the part that all drops share."""
     vectors = nodes.vectors[at]
     shared = nodes.values[at, FULL_RSS]
-    for j in range(nodes.counts[at, N_FREE]):
+    for j in range(backward_width(nodes, at)):
         dual, relaxed = vectors[DUAL, j], vectors[RELAXED, j]
         weighted_dual = vectors[DIAGONAL, j] * dual
         costs[j] = (relaxed + weighted_dual) ** 2 / vectors[DIAGONAL, j]
         shared += dual * (vectors[COEF, j] - relaxed - weighted_dual * (1 + SQUARES_ROUNDING))
-    for j in range(nodes.counts[at, N_FREE] if len(vectors) > SIGN else 0):
+    for j in range(backward_width(nodes, at) if len(vectors) > SIGN else 0):
         if vectors[SIGN, j] * (vectors[RELAXED, j] + vectors[DIAGONAL, j] * vectors[DUAL, j]) < 0:
             shared, costs[j] = shared + costs[j], 0.0
     return shared

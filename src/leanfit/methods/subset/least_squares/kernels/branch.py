@@ -9,7 +9,7 @@ import numpy as np
 from leanfit.compiled.decorators import vector_inline, vector_kernel
 from leanfit.compiled.model_space import FIXED, FREE, OUT, add_implied, propagate
 from leanfit.core.arrays import Ints
-from leanfit.core.tolerances import SQUARES_ROUNDING
+from leanfit.core.tolerances import SQUARES_ROUNDING, TINY
 from leanfit.methods.subset.least_squares.kernels.bounds import (
     ascend,
     average_over_terms,
@@ -37,7 +37,9 @@ from leanfit.methods.subset.least_squares.kernels.nodes import (
     N_FREE,
     RELAXED,
     SHORTFALL,
+    SIGN,
     NodeStack,
+    backward_width,
     drop_last,
     fix_last,
     move_last,
@@ -47,6 +49,8 @@ from leanfit.methods.subset.least_squares.kernels.nodes import (
 _OVERHEAD = 600
 # Operations slow down with every so many columns, as nodes outgrow the caches.
 _CACHED = 150
+# Passes of ascent at a node under signs, whose multipliers must be nearly exact to be of use.
+_SIGNED_PASSES = 3
 
 
 @vector_inline
@@ -85,7 +89,8 @@ def _bound_jointly(nodes: NodeStack, at: int, search: TreeState, count: int, roo
     known = search.multipliers[search.sizes[count // 2]]
     if known > 0:
         nodes.values[at, MULTIPLIER] = known
-    ascend(nodes, at, min(nodes.values[at, MULTIPLIER], room))
+    for _ in range(_SIGNED_PASSES if len(search.rules.signs) else 1):
+        ascend(nodes, at, min(nodes.values[at, MULTIPLIER], room))
     total = joint_costs(nodes, at, costs)
     if search.grouped:
         average_over_terms(costs, term, free, search.widths, sums)
@@ -173,6 +178,8 @@ def _branching_column(nodes: NodeStack, at: int, search: TreeState) -> int:
         if linked:
             fixed, dropped = fixed + implied[0, term[j]], dropped + implied[1, term[j]]
         worth = (fixed * dropped) ** 2 * inverse[j, j] * gram[j, j]
+        if len(vectors) > SIGN and vectors[SIGN, j] * vectors[DUAL, j] < 0:
+            worth = TINY  # the bound already holds it at zero, and so would both branches
         if worth > most:
             best, most = j, worth
     return best
@@ -204,12 +211,12 @@ def explore(nodes: NodeStack, depth: int, search: TreeState, most_work: int) -> 
     """Search the first `depth` nodes until work, list or stack run out. Return how many remain."""
     while 0 < depth < len(nodes.counts) and search.counters[WORK] < most_work:
         at = depth - 1
-        free = nodes.counts[at, N_FREE]
+        free, width = nodes.counts[at, N_FREE], backward_width(nodes, at)
         if search.counters[FOUND] + free + 4 >= len(search.found) or needs_tuning(
             nodes, at, search
         ):
             break
-        search.counters[WORK] += _OVERHEAD + free * free * (1 + free // _CACHED)
+        search.counters[WORK] += _OVERHEAD + width * width * (1 + width // _CACHED)
         if len(search.rules.allowances):
             close_sizes(nodes, at, search)
         settle_ends(nodes, at, search)
@@ -229,6 +236,6 @@ def explore(nodes: NodeStack, depth: int, search: TreeState, most_work: int) -> 
             depth -= 1
         elif _enforce(nodes, at, search) == 0:
             _branch(nodes, at, search)
-            search.counters[WORK] += free * free
+            search.counters[WORK] += width * width
             depth += 1
     return depth

@@ -9,6 +9,7 @@ from leanfit.compiled.model_space import admits
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.model_space import Rules
 from leanfit.methods.subset.least_squares.kernels.nodes import (
+    COEF,
     CROSS,
     FIXED_RSS,
     FULL_RSS,
@@ -16,6 +17,7 @@ from leanfit.methods.subset.least_squares.kernels.nodes import (
     N_FREE,
     SIGN,
     NodeStack,
+    backward_width,
 )
 
 # Below this RSS, on a unit target, the forward form has too few digits left to be of use.
@@ -133,6 +135,11 @@ def settle_ends(nodes: NodeStack, at: int, search: TreeState) -> None:
         rss = nodes.values[at, FULL_RSS if end else FIXED_RSS]
         known = not search.exhaustive if end else search.exhaustive or rss > _LEAST_FORWARD_RSS
         if known and size + added < len(lower):
-            if max(rss, lower[size + added]) <= search.upper[size + added]:
+            hopeful = max(rss, lower[size + added]) <= search.upper[size + added]
+            # With two free columns or fewer, `try_pairs` may have forgotten others.
+            for j in range(backward_width(nodes, at) if hopeful and added > 2 else 0):
+                product = nodes.vectors[at, COEF, j] / nodes.inverse[at, j, j]
+                hopeful &= not _has_wrong_sign(nodes.vectors[at], j, product)
+            if hopeful:
                 _list(search, nodes.fixed[at], nodes.term[at, :added], size + added, rss)
             lower[size + added] = np.inf

@@ -7,6 +7,9 @@ columns projected out, it holds the free ones in two forms:
   b. Dropping the set D adds b_D' inv(H_DD) b_D to the RSS.
 - forward, for adding to the model of none: their Gram matrix and products with the target.
 
+A fixed column with a sign is held in the backward form, after the free ones, since its coefficient
+may yet reach zero and so raise the bound.
+
 Both start out shifted by more than rounding can amount to, in the direction that makes every RSS
 come out too low, so no lower bound is ever too high.
 """
@@ -15,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leanfit.compiled.decorators import vector_inline
+from leanfit.compiled.decorators import vector_helper, vector_inline
 from leanfit.compiled.lanes import subtract_outer, subtract_row
 from leanfit.core.arrays import Bools, Floats, Ints
 
@@ -24,8 +27,8 @@ from leanfit.core.arrays import Bools, Floats, Ints
 # are there two more: the column's sign, and its toll, which is what the limits charge for it.
 COEF, DUAL, RELAXED, DIAGONAL, CROSS, SIGN, TOLL = range(7)
 # The entries of `counts`: free columns; fixed columns; the branchings since W was tuned; whether
-# one free term may still require another.
-N_FREE, N_FIXED, AGE, LINKED = range(4)
+# one free term may still require another; held columns.
+N_FREE, N_FIXED, AGE, LINKED, N_HELD = range(5)
 # The entries of `values`: the RSS with all free columns, and with none; the Lagrange multiplier of
 # the size constraint, which is what a column must gain to be kept; the most by which the joint
 # bound fell short of an upper bound.
@@ -57,41 +60,67 @@ def _exchange(matrix: Floats, count: int, i: int, j: int) -> None:
 
 
 @vector_inline
+def backward_width(nodes: NodeStack, at: int) -> int:
+    return nodes.counts[at, N_FREE] + nodes.counts[at, N_HELD]
+
+
+@vector_inline
+def _exchange_entries(nodes: NodeStack, at: int, i: int, j: int) -> None:
+    vectors, term = nodes.vectors[at], nodes.term[at]
+    for row in range(len(vectors)):
+        vectors[row, i], vectors[row, j] = vectors[row, j], vectors[row, i]
+    term[i], term[j] = term[j], term[i]
+
+
+@vector_helper
+def _exchange_backward(nodes: NodeStack, at: int, i: int, j: int) -> None:
+    """Exchange any two columns of the backward form."""
+    inverse, count = nodes.inverse[at], backward_width(nodes, at)
+    for k in range(count):
+        inverse[i, k], inverse[j, k] = inverse[j, k], inverse[i, k]
+    for k in range(count):
+        inverse[k, i], inverse[k, j] = inverse[k, j], inverse[k, i]
+    _exchange_entries(nodes, at, i, j)
+
+
+@vector_inline
 def move_last(nodes: NodeStack, at: int, column: int) -> None:
     """Make this free column the last, which is the one that can be fixed or dropped."""
     last = nodes.counts[at, N_FREE] - 1
     if column != last:
-        _exchange(nodes.inverse[at], last + 1, column, last)
         _exchange(nodes.gram[at], last + 1, column, last)
-        vectors, term = nodes.vectors[at], nodes.term[at]
-        for row in range(len(vectors)):
-            vectors[row, column], vectors[row, last] = vectors[row, last], vectors[row, column]
-        term[column], term[last] = term[last], term[column]
+        if nodes.vectors.shape[1] > SIGN:
+            _exchange_backward(nodes, at, np.int64(column), last)
+        else:
+            _exchange(nodes.inverse[at], last + 1, column, last)
+            _exchange_entries(nodes, at, column, last)
 
 
 @vector_inline
 def fix_last(nodes: NodeStack, source: int, at: int) -> None:
     """Make node `at` the node `source` with its last column fixed in. They may be the same."""
-    last = nodes.counts[source, N_FREE] - 1
-    inverse, gram = nodes.inverse[source], nodes.gram[source]
+    last, end = nodes.counts[source, N_FREE] - 1, backward_width(nodes, source) - 1
+    inverse, gram, vectors = nodes.inverse[source], nodes.gram[source], nodes.vectors[at]
     if at != source:
         _copy_small_parts(nodes, source, at)
-        subtract_outer(nodes.inverse[at], inverse, last, 0.0)  # a copy
-    vectors = nodes.vectors[at]
-    dual = vectors[DUAL, last]
-    # The multiplier of a sign that binds stays in the backward form, as a linear term.
-    binds = len(vectors) > SIGN and vectors[SIGN, last] * dual < 0
-    if binds:
-        nodes.values[at, FULL_RSS] += dual * (2 * vectors[COEF, last] - dual * inverse[last, last])
-    subtract_row(vectors, COEF if binds else RELAXED, dual if binds else -dual, inverse, last, last)
-    pivot, cross = gram[last, last], vectors[CROSS, last]
+        subtract_outer(nodes.inverse[at], inverse, end, 0.0)  # a copy, but for the end
+        for k in range(end + 1 if len(vectors) > SIGN else 0):
+            nodes.inverse[at, end, k] = nodes.inverse[at, k, end] = inverse[end, k]
+    cross = vectors[CROSS, last]
+    nodes.fixed[at, nodes.term[at, last]] = True
+    if len(vectors) > SIGN and vectors[SIGN, last] != 0:
+        nodes.counts[at, N_HELD] += 1
+    else:
+        subtract_row(vectors, RELAXED, -vectors[DUAL, last], inverse, last, end + 1)
+        if end > last:
+            _exchange_backward(nodes, np.int64(at), last, end)
+    pivot = gram[last, last]
     if pivot > 0 and nodes.values[at, FIXED_RSS] > 0:
         nodes.values[at, FIXED_RSS] -= cross * cross / pivot
         subtract_row(vectors, CROSS, cross / pivot, gram, last, last)
         subtract_outer(nodes.gram[at], gram, last, 1 / pivot)
     else:
         nodes.values[at, FIXED_RSS] = 0.0  # the forward form is lost from here on
-    nodes.fixed[at, nodes.term[at, last]] = True
     nodes.counts[at, N_FREE] = last
     nodes.counts[at, N_FIXED] += 1
 
@@ -99,19 +128,21 @@ def fix_last(nodes: NodeStack, source: int, at: int) -> None:
 @vector_inline
 def drop_last(nodes: NodeStack, at: int) -> None:
     """Drop the last free column. The forward form need only forget it."""
-    last = nodes.counts[at, N_FREE] - 1
+    last = backward_width(nodes, at) - 1
     inverse, vectors = nodes.inverse[at], nodes.vectors[at]
+    if nodes.counts[at, N_HELD]:
+        _exchange_backward(nodes, np.int64(at), nodes.counts[at, N_FREE] - 1, last)
     scale = 1 / inverse[last, last]
     nodes.values[at, FULL_RSS] += vectors[COEF, last] ** 2 * scale
     subtract_row(vectors, COEF, vectors[COEF, last] * scale, inverse, last, last)
     subtract_row(vectors, RELAXED, vectors[RELAXED, last] * scale, inverse, last, last)
     subtract_outer(inverse, inverse, last, scale)
-    nodes.counts[at, N_FREE] = last
+    nodes.counts[at, N_FREE] -= 1
 
 
 @vector_inline
 def _copy_small_parts(nodes: NodeStack, source: int, at: int) -> None:
-    free = nodes.counts[source, N_FREE]
+    free = backward_width(nodes, source)
     for row in range(nodes.vectors.shape[1]):
         _copy(nodes.vectors[source, row], nodes.vectors[at, row], free)
     _copy(nodes.values[source], nodes.values[at], nodes.values.shape[1])

@@ -20,9 +20,9 @@ from leanfit.methods.subset.least_squares.kernels.nodes import (
     DIAGONAL,
     DUAL,
     MULTIPLIER,
-    N_FREE,
     RELAXED,
     NodeStack,
+    backward_width,
 )
 
 # The factor by which W first grows, which makes M safe to invert; the weight of the barrier.
@@ -42,7 +42,7 @@ def _subtract_square(matrix: Floats, count: int, pivot: int, scale: float) -> No
 @vector_inline
 def _invert_margin(nodes: NodeStack, at: int, swept: Floats) -> bool:
     """Fill in -inv(M), by sweeping. False if rounding has left M without an inverse."""
-    free, inverse = nodes.counts[at, N_FREE], nodes.inverse[at]
+    free, inverse = backward_width(nodes, at), nodes.inverse[at]
     for i in range(free):
         for j in range(free):
             swept[i, j] = -inverse[i, j]
@@ -61,7 +61,7 @@ def _invert_margin(nodes: NodeStack, at: int, swept: Floats) -> bool:
 @vector_inline
 def tune(nodes: NodeStack, at: int, swept: Floats) -> None:
     """`swept` is scratch, with one row more than the node's matrices."""
-    free, vectors = nodes.counts[at, N_FREE], nodes.vectors[at]
+    free, vectors = backward_width(nodes, at), nodes.vectors[at]
     for j in range(free):
         vectors[DIAGONAL, j] *= _INSIDE
     for _ in range(_PASSES if _invert_margin(nodes, at, swept) else 0):
@@ -86,4 +86,4 @@ def explore_and_tune(
         if depth == 0 or not needs_tuning(nodes, depth - 1, search):
             return depth
         tune(nodes, depth - 1, swept)
-        search.counters[WORK] += (1 + _PASSES) * nodes.counts[depth - 1, N_FREE] ** 3 // 4
+        search.counters[WORK] += (1 + _PASSES) * backward_width(nodes, depth - 1) ** 3 // 4
