@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 import leanfit as lf
+from leanfit.methods.subset import search
 from leanfit.methods.subset.glm.engine import GlmEngine
 from leanfit.methods.subset.glm.joint import JointEngine
+from leanfit.methods.subset.least_squares import engine as least_squares_engine
+from leanfit.methods.subset.perspective.engine import PerspectiveEngine
 from oracles.rules import KINDS, obeys, random_rules
 from support.joint import RESPONSES, joint_table
 
@@ -73,11 +76,11 @@ def term_sets(fit):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("search", ["seeded", "unseeded"])
-def test_best_subset_equals_filtered_enumeration(family, search, monkeypatch):
-    for engine in (GlmEngine, JointEngine) if search != "seeded" else ():
+@pytest.mark.parametrize("route", ["seeded", "unseeded", "by growth"])
+def test_best_subset_equals_filtered_enumeration(family, route, monkeypatch):
+    for engine in (GlmEngine, JointEngine) if route != "seeded" else ():
         monkeypatch.setattr(engine, "seed", lambda *_: None)
-        if search == "by growth":
+        if route == "by growth":
             monkeypatch.setattr(
                 engine, "has_tree", property(lambda _: False, lambda *_: None), False
             )
@@ -149,3 +152,47 @@ def test_a_penalised_search_equals_filtered_ridge_fits(family):
             fit = run(lf.best_subset, keywords, penalty=0.1, size=3)
             assert set(fit.terms) == min(allowed, key=objective.get), keywords
             assert fit.optimal
+
+
+@pytest.mark.parametrize(
+    ("family", "count", "engine"),
+    [
+        ("gaussian", 14, "plain"),
+        ("gaussian", 14, "tuned"),
+        ("gaussian", 10, "perspective"),
+        ("binomial", 10, "plain"),
+        ("binomial", 10, "relaxed"),
+        ("poisson", 10, "relaxed"),
+        ("ordinal", 7, "plain"),
+    ],
+)
+def test_deep_trees_on_collinear_columns_agree_with_all_subsets(family, count, engine, monkeypatch):
+    """Here a term's sign often turns as others come and go."""
+    monkeypatch.setattr(least_squares_engine, "swap_search", lambda *_: None)
+    for each in (GlmEngine, JointEngine, PerspectiveEngine):
+        monkeypatch.setattr(each, "seed", lambda *_: None)
+    if engine == "tuned":
+        for name in ("tree._TUNING_AFTER", "subtrees._FAR_SHORT", "subtrees._STALE"):
+            value = 1 if "STALE" in name else -1.0
+            monkeypatch.setattr(f"leanfit.methods.subset.least_squares.{name}", value)
+    monkeypatch.setattr(search, "suits_perspective", lambda _: engine == "perspective")
+    monkeypatch.setattr(GlmEngine, "_relaxation_pays", lambda *_: engine == "relaxed")
+    names = [f"x{column}" for column in range(count)]
+    for seed, kind in enumerate(["all signs"] * 3 + ["signs", "budget", "exclusive"]):
+        rng = np.random.default_rng([seed, count])
+        x = rng.normal(size=(300, count)).cumsum(axis=1) / 2 + 0.3 * rng.normal(size=(300, count))
+        eta = x @ rng.normal(0, 0.5, count)
+        eta /= eta.std()
+        y = {
+            "gaussian": eta + rng.normal(size=300),
+            "binomial": 2 * eta > rng.logistic(size=300),
+            "poisson": rng.poisson(np.exp(eta / 2)),
+            "ordinal": np.digitize(2 * eta + rng.logistic(size=300), [-1, 1]),
+        }[family]
+        keywords = random_rules(kind, rng, names, names) | {"family": family, "by": "aic"}
+        listed = lf.all_subsets(x, y, **keywords).path
+        top = lf.best_subset(x, y, top=3, prove="winner", **keywords).models
+        assert top["terms"].tolist() == listed.nsmallest(3, "aic")["terms"].tolist(), keywords
+        if engine == "plain":
+            path = lf.best_subset(x, y, prove="all", **keywords).path
+            np.testing.assert_allclose(path["deviance"], listed.groupby("size")["deviance"].min())

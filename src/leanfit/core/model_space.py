@@ -160,6 +160,25 @@ class ModelSpace:
         addable[self._requiring[~members[self._required]]] = False
         return self.still_free(members, addable)
 
+    def following(self, members: Bools, last: int | None) -> Bools:
+        """The terms that may come after `last`, when each model is built in the order of `units`.
+
+        A cycle's terms then come one at a time, so not every model on the way is admissible.
+        """
+        place = self._places
+        following = ~members if last is None else ~members & (place > place[last])
+        lacking = ~members[self._required] & (place[self._required] < place[self._requiring])
+        following[self._requiring[lacking]] = False
+        return self.still_free(members, following)
+
+    @lazy
+    def _places(self) -> Ints:
+        places = np.arange(len(self.kept))
+        if (self._required > self._requiring).any() and self.optional.any():
+            order = np.concatenate(self.units())
+            places[order] = np.arange(len(order))
+        return places
+
     def may_add(self, models: Bools, unit: Ints) -> Bools:
         """Whether this absent term, or cycle, may enter the model of each row by itself."""
         required = np.setdiff1d(self._required[self._requiring == unit[0]], unit)

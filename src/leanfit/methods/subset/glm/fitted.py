@@ -15,6 +15,7 @@ from leanfit.methods.subset.glm.kernels.branch import branch
 from leanfit.methods.subset.glm.kernels.drops import empty_drops
 from leanfit.methods.subset.glm.kernels.nodes import GlmNodes, TreeLimits
 from leanfit.methods.subset.glm.nodes import Opened, cutoffs, own_models, room_for, take
+from leanfit.methods.subset.glm.signed import settle_with_signs
 
 # A node's own model is fitted only until a step would shift no row by more than this.
 REACH = 0.2
@@ -24,13 +25,20 @@ def open_fitted(fitter: BatchFitter, tree: TreeLimits, nodes: GlmNodes) -> Opene
     """Bound each node's own model, fit it if it may be an incumbent, and branch."""
     members, batch = nodes.state != OUT, own_models(fitter, nodes)
     batch.cutoff[:], own_cutoffs = cutoffs(nodes, tree)
-    steps = fitter.settle(batch, np.inf, REACH)
+    signed = len(tree.rules.signs) > 0 and fitter.data.self_concordance < np.inf
+    if signed:
+        signs = tree.rules.signs[fitter.problem.terms.owner]
+        steps = settle_with_signs(fitter, batch, signs.astype(float), REACH)
+    else:
+        steps = fitter.settle(batch, np.inf, REACH)
     careful = _bound_unsettled(fitter, batch)
     free = np.count_nonzero(nodes.state == FREE, axis=1)
     children, parents = room_for(free.sum(), nodes), np.empty(free.sum(), dtype=np.int64)
     drops = empty_drops(batch.columns.shape[1], free.max(), fitter.data.z)
     born = branch(fitter.data, batch, tree, nodes, drops, children, parents)
     batch.cutoff[:] = own_cutoffs
+    if signed:  # a contender gets its ordinary fit
+        batch.deviance[batch.status == SETTLED] = np.inf
     models = [(members[m], fit) for m, fit in _fit_contenders(fitter, batch, careful).items()]
     seconds = (steps + 2) * fitter.seconds(batch.width)  # branching costs about two steps
     # Contenders that are separated or aliased were finished by `fit_glm` too.

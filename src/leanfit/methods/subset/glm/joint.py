@@ -10,7 +10,9 @@ from leanfit.core.criteria import CRITERIA
 from leanfit.core.task import Task
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.joint.fitter import JointFitter, JointNeighbours
+from leanfit.methods.signed_fits import wrong_in_fit
 from leanfit.methods.subset.engine import Attempt, Budget
+from leanfit.methods.subset.glm.signed import point_with_signs
 from leanfit.methods.subset.glm.singly import Examined, Node, open_singly
 from leanfit.methods.subset.glm.small_sizes import SmallSizes
 from leanfit.methods.subset.glm.tree import GlmTree
@@ -35,6 +37,9 @@ class JointEngine:
         self.fitter, self.terms = JointFitter(self.problem), self.problem.terms
         parameters = self.problem.p * self.problem.family.predictors
         self.has_tree = parameters <= _MOST_PARAMETERS and not self.problem.wide
+        self.signs = incumbents.space.signs[self.terms.owner].astype(float)
+        # Terms that once brought a wrong sign, which the walks do not try again.
+        self.refused = np.zeros(len(self.terms), dtype=bool)
 
     def seed(self, budget: Budget) -> None:
         incumbents = self.incumbents
@@ -78,12 +83,19 @@ class JointEngine:
         """Bound the node's own model and its drops, and fit it if it may be an incumbent."""
         fitter, columns, fit = self.fitter, self.terms.columns(node.members), None
         rough, seconds = _ROUGH * fitter.sample.weights.mean(), 2 * fitter.seconds(len(columns))
-        point = fitter.settled(columns, node.position, rough, node.cutoff)
+        signed = None
+        if self.signs[columns].any():
+            signed, steps = point_with_signs(
+                fitter, columns, node.position, self.signs, node.cutoff
+            )
+            seconds *= steps
+        point = signed or fitter.settled(columns, node.position, rough, node.cutoff)
         if (lower := point.lower) > node.cutoff:
             return Examined(seconds)
         if lower <= max(node.own_cutoff, 0):
-            fit = fitter.fit_of(columns, point)
-            lower = float(fitter.lowered(np.array(fit.deviance)))
+            ordinary = fitter.settled(columns, node.position, rough, np.inf) if signed else point
+            fit = fitter.fit_of(columns, ordinary)
+            lower = max(lower, float(fitter.lowered(np.array(fit.deviance))))
             seconds *= 12 if fit.diverges or not point.sound else 2
         near = JointNeighbours(fitter, columns, point, lower)
         drops = near.dropping(_grouped(columns, self.terms.owner, node.free))
@@ -98,9 +110,11 @@ class JointEngine:
     def _moved(
         self, members: Bools, fit: Fit, adding: bool, budget: Budget
     ) -> tuple[Bools, Fit] | None:
-        """Take the move with the best forecast for each column."""
+        """Take the move with the best forecast for each column, of those that keep the signs."""
         space, near = self.incumbents.space, self.fitter.neighbours(fit)
-        terms = np.flatnonzero(space.addable(members) if adding else space.droppable(members))
+        terms = np.flatnonzero(
+            space.addable(members) & ~self.refused if adding else space.droppable(members)
+        )
         if not len(terms):
             return None
         starts = self.terms.starts
@@ -109,9 +123,17 @@ class JointEngine:
         else:
             forecast = near.dropping(_grouped(fit.columns, self.terms.owner, terms))
         budget.spend((1 + len(terms) / 16) * self.fitter.seconds(len(fit.columns) + 16))
-        term = terms[((forecast.estimate - fit.deviance) / self.terms.widths[terms]).argmin()]
-        start = fit if adding else near.without(fit.columns[self.terms.owner[fit.columns] == term])
-        return self._offered(members ^ (np.arange(len(members)) == term), start, budget)
+        changes = (forecast.estimate - fit.deviance) / self.terms.widths[terms]
+        for term in terms[np.argsort(changes, kind="stable")]:
+            own = fit.columns[self.terms.owner[fit.columns] == term]
+            start = fit if adding else near.without(own)
+            model = self._offered(members ^ (np.arange(len(members)) == term), start, budget)
+            if not (adding and wrong_in_fit(space, self.problem, model[1]).any()):
+                return model
+            self.refused[term] = True
+            if budget.exhausted:
+                break
+        return None
 
     def _offered(self, members: Bools, start: Fit, budget: Budget) -> tuple[Bools, Fit]:
         known = self.incumbents.of_size.get(len(columns := self.terms.columns(members)))

@@ -26,12 +26,14 @@ _STRONG = 0.35
 # A row is damped more if its curvature is under this share of the usual one, and at most as one
 # with the second share of that.
 _LIGHT, _LIGHTEST = 0.1, 0.03
+# A fixed column's sign is left out of the bound while dropping it would cost this many prices.
+_SURE_SIGN = 3.0
 
 
 def open_relaxed(fitter: BatchFitter, tree: TreeLimits, nodes: GlmNodes) -> Opened:
     steps = _find_separated_rows(fitter, nodes)
     batch = own_models(fitter, nodes)
-    forms = _expand(fitter, nodes, batch)
+    forms = _expand(fitter, tree, nodes, batch)
     levels = int(forms.levels.max())
     most = len(steps) << levels
     children, parents = room_for(most, nodes), np.empty(most, dtype=np.int64)
@@ -68,7 +70,7 @@ def _linear_predictors(fitter: BatchFitter, batch: Batch) -> Floats:
     return linear
 
 
-def _expand(fitter: BatchFitter, nodes: GlmNodes, batch: Batch) -> Quadratics:
+def _expand(fitter: BatchFitter, tree: TreeLimits, nodes: GlmNodes, batch: Batch) -> Quadratics:
     """Minimise each node's damped quadratic, leaving the shift from its anchor in the batch."""
     data, family, anchor = fitter.data, fitter.problem.family, nodes.anchor.astype(float)
     score, curvature, unit_deviance = fitter.evaluate(anchor)
@@ -85,6 +87,12 @@ def _expand(fitter: BatchFitter, nodes: GlmNodes, batch: Batch) -> Quadratics:
 
     terms = np.append(fitter.problem.terms.owner, 0)[batch.columns]
     free = np.take_along_axis(nodes.state, terms, axis=1) == FREE
+    signs, optimum = np.zeros(free.shape), batch.coef + batch.step
+    if len(tree.rules.signs):
+        signs[:] = tree.rules.signs[terms]
+        with np.errstate(all="ignore"):  # places past a model's width hold anything
+            margin = np.sqrt(_SURE_SIGN * tree.price * batch.inverse.diagonal(0, 1, 2))
+            free |= (signs != 0) & (signs * optimum < margin)
     free &= (batch.columns < fitter.problem.p) & ~batch.aliased & (batch.status == SETTLED)[:, None]
     free &= np.arange(free.shape[1]) < batch.width[:, None]
     count = free.sum(axis=1)
@@ -99,9 +107,10 @@ def _expand(fitter: BatchFitter, nodes: GlmNodes, batch: Batch) -> Quadratics:
         levels=1 + (strength > _STRONG),
         place=place,
         term=terms[node, place],
+        signs=signs[node, place],
         inverse=inverse,
         diagonal=dominating_diagonals(inverse) * (1 + FORECAST_ERROR),
-        coef=(batch.coef + batch.step)[node, place],
+        coef=optimum[node, place],
         minimum=minimum,
         share=np.minimum(0.45 + strength, 1.0),
         rate=rate,

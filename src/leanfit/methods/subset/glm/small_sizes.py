@@ -31,7 +31,7 @@ class SmallSizes:
         while self.size <= incumbents.max_size:
             if incumbents.upper_bounds(self.goal)[self.size] >= 0:
                 growth = _Growth(incumbents, self.fitter, self.goal, budget, self.size)
-                if not growth.grow(smallest.members, smallest.fit, 0):
+                if not growth.grow(smallest.members, smallest.fit, None):
                     return
             self.size += 1
 
@@ -62,13 +62,11 @@ class _Growth:
         self.size, self.terms = size, incumbents.problem.terms
         self.is_required = incumbents.space.is_required
 
-    def grow(self, members: Bools, fit: Fit, first: int) -> bool:
-        """Add terms from `first` on, and say whether the budget lasted."""
+    def grow(self, members: Bools, fit: Fit, last: int | None) -> bool:
+        """Add terms that come after `last`, and say whether the budget lasted."""
         if self.budget.exhausted:
             return False
-        addable = self.incumbents.space.addable(members)
-        addable[:first] = False
-        terms = np.flatnonzero(addable)
+        terms = np.flatnonzero(self.incumbents.space.following(members, last))
         lower = np.zeros(len(terms))
         if len(fit.columns) + 1 == self.size:
             terms, lower = self._by_promise(fit, terms)
@@ -99,10 +97,10 @@ class _Growth:
         for term, row, larger in zip(terms.tolist(), grown, fits, strict=True):
             assert larger is not None
             size = len(larger.columns)
-            if size == self.size:
+            if size == self.size and self.incumbents.space.admits(row):
                 self.incumbents.offer(row, larger)
             useful = size > len(fit.columns) or self.is_required[term]
-            if size < self.size and useful and not self.grow(row, larger, term + 1):
+            if size < self.size and useful and not self.grow(row, larger, term):
                 return False
         return True
 

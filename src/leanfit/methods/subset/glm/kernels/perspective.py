@@ -11,6 +11,9 @@ For a diagonal W with M = W - V positive semidefinite, and any vector a, that ri
 the models of a node differ only in which columns count, so one pass over the rows finds the
 extremes of t among them all. The anchor follows the relaxed model, which keeps t small, and the
 damping follows those extremes. Both only make the bound strong: any values leave it valid.
+
+A multiplier against a column's sign holds for every model (signs.py), so such a column counts as
+lacking whatever its state.
 """
 
 from typing import Any, NamedTuple
@@ -34,12 +37,16 @@ _PASSES, _OWN_REACH, _SURPLUS = 4, 0.4, 1.1
 
 
 class Quadratics(NamedTuple):
-    """The expansions of a batch of nodes, in their free columns that are not aliased."""
+    """The expansions of a batch of nodes, in their free columns that are not aliased.
+
+    Fixed columns whose sign is in doubt are among them too.
+    """
 
     width: Ints  # the number of those columns
     levels: Ints  # of the tree that the expansion serves
     place: Ints  # of each among the batch's columns
     term: Ints
+    signs: Floats
     inverse: Floats  # V
     diagonal: Floats  # W
     coef: Floats  # b
@@ -58,6 +65,7 @@ class Relaxed(NamedTuple):
     limit: Floats  # of each multiplier, lest it shift some row too far by itself
     relaxed: Floats  # share * b - V a
     multipliers: Floats  # x
+    certain: Floats  # 1 where x counts for every model, else 0
     costs: Floats  # by term
     ascending: Floats
     sums: Floats  # of the ascending costs, on top of what all models share
@@ -120,6 +128,8 @@ def ascend(
         for j in range(count):
             own, weight, decision = inverse[j, j], forms.diagonal[m, j], state[forms.term[m, j]]
             alone = relaxed[j] + own * dual[j]
+            if forms.signs[m, j] * (alone + (1 - share) * forms.coef[m, j]) < 0:
+                decision = np.int8(OUT)
             if decision == OUT:
                 alone += (1 - share) * forms.coef[m, j]
             size = 0.0 if decision == FIXED else abs(alone) / own
@@ -144,18 +154,18 @@ def find_costs(
     for j in range(forms.width[m]):
         weight, term, a = forms.diagonal[m, j], forms.term[m, j], dual[j]
         slope = work.relaxed[j] + weight * a
-        x = 0.0 if state[term] == FIXED else slope / weight
-        if state[term] == OUT:
-            x += (1 - share) * forms.coef[m, j] / weight
-        if state[term] == FREE:
+        x = (slope + (1 - share) * forms.coef[m, j]) / weight
+        certain = state[term] == OUT or forms.signs[m, j] * x < 0
+        if not certain:
+            x = 0.0 if state[term] == FIXED else slope / weight
             most = min(work.limit[j], np.sqrt(_SURPLUS * price / weight))
             x = max(-most, min(x, most))
         slope += (1 - share) * forms.coef[m, j]
         cost = x * (2 * slope - weight * x)
         shared -= a * (slope - forms.coef[m, j]) + FORECAST_ERROR * weight * (a * a + x * x)
-        shared += cost if state[term] == OUT else 0.0
-        work.multipliers[j] = x
-        work.costs[term] += cost
+        shared += cost if certain else 0.0
+        work.multipliers[j], work.certain[j] = x, certain
+        work.costs[term] += 0.0 if certain else cost
     return shared
 
 
@@ -164,7 +174,6 @@ def find_excess(
     batch: Batch,
     forms: Quadratics,
     m: int,
-    state: NDArray[np.int8],
     damping: NDArray[np.float32],
     work: Relaxed,
 ) -> float:
@@ -173,8 +182,7 @@ def find_excess(
     assign(highest, 1.0, batch.shift[m])
     assign(lowest, 1.0, batch.shift[m])
     for j in range(forms.width[m]):
-        x, move = -work.multipliers[j], work.moves[j]
-        certain = 1.0 if state[forms.term[m, j]] == OUT else 0.0
+        x, move, certain = -work.multipliers[j], work.moves[j], work.certain[j]
         for i in each(len(move) if x else 0):
             part = x * move[i]
             highest[i] += choose(part > 0, part, certain * part)

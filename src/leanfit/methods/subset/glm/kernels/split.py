@@ -130,7 +130,7 @@ def _bound(
     hopeful = stack.hope[at] >= 0
     if hopeful and not first:
         return True
-    excess = find_excess(batch, forms, m, state, nodes.damping[m], work)
+    excess = find_excess(batch, forms, m, nodes.damping[m], work)
     if first:
         assign(work.usual_reach, 1.0, work.reach)
     for r in range(max(full - most, 0), free + 1):
@@ -177,7 +177,7 @@ def _branching_term(
     for j in range(forms.width[m] if best < 0 else 0):
         own, weight = forms.inverse[m, j, j], forms.diagonal[m, j]
         undecided = 0.4 * np.sqrt(tree.price) + abs(stack.dual[at, j]) * np.sqrt(weight)
-        worth = work.relaxed[j] ** 2 / own * undecided
+        worth = 0.0 if work.certain[j] else work.relaxed[j] ** 2 / own * undecided
         if state[forms.term[m, j]] == FREE and not worth <= most:
             best, most = forms.term[m, j], worth
     return best
