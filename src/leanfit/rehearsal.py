@@ -67,10 +67,10 @@ def _special_jobs() -> Iterator[Callable[[], object]]:
     yield partial(_call, "ridge", wide, rng.normal(size=10), penalty=100.0, tol=1e-2)
     x = rng.normal(size=(_ROWS, _COLUMNS))
     yield partial(_call, "best_subset", x, rng.normal(size=_ROWS) > 0, penalty=0.01, size=3)
-    for family in ("binomial", "ordinal"):
-        yield partial(
-            _call, "best_subset", x, x[:, 0] > x[:, 1] + x[::-1, 2], family=family, signs="+"
-        )
+    event = x.sum(axis=1) > 3 * rng.normal(size=_ROWS)
+    grade = np.digitize(x.sum(axis=1) + 3 * rng.normal(size=_ROWS), [-1, 1])
+    for y, family in ((grade, "gaussian"), (event, "binomial"), (grade, "ordinal")):
+        yield partial(_call, "best_subset", x, y, family=family, signs="+", keep="x0")
     many = rng.normal(size=(400, 30))
     counts = rng.poisson(np.exp(many[:, :3].sum(axis=1) / 2))
     yield partial(_call, "best_subset", many, counts, family="poisson", prove="winner", max_size=4)

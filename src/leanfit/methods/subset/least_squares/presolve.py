@@ -18,6 +18,7 @@ from leanfit.core.tolerances import SQUARES_ROUNDING
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.methods.subset.incumbents import Incumbents
 from leanfit.methods.subset.least_squares.dependencies import Dependencies
+from leanfit.methods.subset.least_squares.kernels.nodes import fix_terms
 from leanfit.methods.subset.least_squares.reduction import (
     Branch,
     Reduction,
@@ -102,8 +103,7 @@ class Presolver:
         if free < rows and free <= MOST_COLUMNS:
             factored = factorised(reduction)
             if factored is not None:
-                factored = net_of_required(factored, self.space)
-                return [self._subtree(branch, factored, len(upper))]
+                return [self._factored_subtree(branch, factored, len(upper))]
         # A plain column is a whole term that no other requires: it adds 1 to the size, or can go.
         awkward = np.bincount(reduction.term, minlength=len(self.terms)) > 1
         awkward |= self.space.is_required
@@ -167,6 +167,21 @@ class Presolver:
         promising |= self.space.has_requirements
         found = np.flatnonzero(promising & branch.free)
         return (self._fixing(branch, term).fixed for term in found[np.argsort(-gains[found])])
+
+    def _factored_subtree(self, branch: Branch, factored: Reduction, sizes: int) -> Subtree:
+        """Fixed terms with signs are fixed only in the root node, so that its bounds hold them."""
+        signed = branch.fixed & (self.space.signs != 0)
+        if signed.any():
+            wider = Branch(branch.fixed & ~signed, branch.free | signed, branch.lower)
+            fixed = independent_factor(self.problem, self.terms.columns(wider.fixed))[0]
+            reduction = reduced(self.problem, fixed, wider.free)
+            rows, free = reduction.columns.shape
+            same = free - len(factored.term) == factored.size - len(fixed) == signed.sum()
+            if same and free < rows and (whole := factorised(reduction)):
+                subtree = self._subtree(wider, net_of_required(whole, self.space), sizes)
+                fix_terms(subtree.nodes, signed[wider.free])
+                return subtree
+        return self._subtree(branch, net_of_required(factored, self.space), sizes)
 
     def _subtree(self, branch: Branch, reduction: Reduction, sizes: int) -> Subtree:
         return subtree_of(branch, reduction, self.space.rules(branch.free, branch.fixed), sizes)

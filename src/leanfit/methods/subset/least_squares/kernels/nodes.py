@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leanfit.compiled.decorators import vector_helper, vector_inline
+from leanfit.compiled.decorators import vector_helper, vector_inline, vector_kernel
 from leanfit.compiled.lanes import subtract_outer, subtract_row
 from leanfit.core.arrays import Bools, Floats, Ints
 
@@ -138,6 +138,16 @@ def drop_last(nodes: NodeStack, at: int) -> None:
     subtract_row(vectors, RELAXED, vectors[RELAXED, last] * scale, inverse, last, last)
     subtract_outer(inverse, inverse, last, scale)
     nodes.counts[at, N_FREE] -= 1
+
+
+@vector_kernel
+def fix_terms(nodes: NodeStack, marked: Bools) -> None:
+    """Fix these terms in the first node."""
+    first = np.int64(0)
+    for j in range(nodes.counts[first, N_FREE] - 1, -1, -1):
+        if marked[nodes.term[first, j]]:
+            move_last(nodes, first, j)
+            fix_last(nodes, first, first)
 
 
 @vector_inline
