@@ -33,6 +33,11 @@ TABLES = {
     "pd_speech": ("modeldata", "class", "binomial", []),
     "Default": ("ISLR", "default", "binomial", []),
     "NMES1988": ("AER", "visits", "poisson", []),
+    "ad_data": ("modeldata", "Class", "binomial", []),
+    "mlc_churn": ("modeldata", "churn", "binomial", []),
+    "OJ": ("ISLR", "Purchase", "binomial", []),
+    "DoctorVisits": ("AER", "visits", "poisson", []),
+    "crime1": ("wooldridge", "narr86", "poisson", ["nfarr86", "nparr86"]),
 }
 
 ADELIE_SCRIPT = """

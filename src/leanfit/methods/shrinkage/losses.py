@@ -20,9 +20,10 @@ from leanfit.core.lazy import lazy
 from leanfit.core.likelihood import Likelihood
 from leanfit.core.problem import Problem
 from leanfit.core.rows import COPIED_CELLS
-from leanfit.core.runtime import checkpoint, map_threads, slices
+from leanfit.core.runtime import THREAD_WORTHY, checkpoint, map_threads, slices
 from leanfit.core.tolerances import LEAST_CURVATURE, LOSS_ROUNDING
 from leanfit.fitting.scaling import Scaling
+from leanfit.fitting.variances import CACHED_CELLS
 
 Result = TypeVar("Result")
 
@@ -116,11 +117,14 @@ class ColumnLoss(Loss):
         return is_dense and not self.family.quadratic and self.z.size <= WALKED_CELLS
 
     def values(self, coef: Floats, whole: bool = True) -> Values:
-        if not (whole and self.is_walked):
+        count = 1
+        if sparse.issparse(self.z):
+            count = 2 if self.z.nnz * len(coef) > THREAD_WORTHY / 10 else 1
+        elif whole and self.is_walked:  # a whole path at once would not stay in the cache
+            count = min(len(coef) * self.z.shape[1] // CACHED_CELLS, len(coef) // 4)
+        if count <= 1:
             return self._values(coef, whole)
-        # A whole path at once would not stay in the cache.
-        runs = slices(len(coef), min(len(coef) * self.z.shape[1] >> 16, len(coef) // 4))
-        parts = map_threads(lambda run: self._values(coef[run], whole), runs)
+        parts = map_threads(lambda run: self._values(coef[run], whole), slices(len(coef), count))
         return Values(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _values(self, coef: Floats, whole: bool) -> Values:

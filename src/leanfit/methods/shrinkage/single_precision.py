@@ -16,8 +16,8 @@ from leanfit.core.runtime import map_threads, slices
 from leanfit.fitting.scaling import Scaling
 from leanfit.methods.shrinkage.losses import ColumnLoss, Loss, Values, piece_cuts, total_of
 
-# With fewer rows a step is mostly Python. With more cells, the copy costs too much memory.
-_LEAST_ROWS, _MOST_CELLS = 1000, 1 << 27
+# With more cells, the copy costs too much memory.
+_MOST_CELLS = 1 << 27
 # Mean squares whose products stay well within the range of single precision.
 _LEAST_SQUARE, _MOST_SQUARE = 1e-18, 1e18
 # Pieces are dealt to this many tasks whatever the number of threads, so that rounding is the same.
@@ -27,8 +27,7 @@ _TASKS = 4
 def is_worth_a_copy(problem: Problem, scaling: Scaling) -> bool:
     squares = scaling.mean_square[scaling.mean_square > 0]
     fits = ((squares > _LEAST_SQUARE) & (squares < _MOST_SQUARE)).all()
-    sized = problem.n >= _LEAST_ROWS and problem.n * problem.p <= _MOST_CELLS
-    return bool(fits) and sized and problem.rows.in_memory
+    return bool(fits) and problem.n * problem.p <= _MOST_CELLS and problem.rows.in_memory
 
 
 class SingleLoss(Loss):
