@@ -120,14 +120,14 @@ def _active(coef: Floats) -> Ints:
 
 
 def _penalty_hessian(penalty: Penalty, lambda_: float, coef: Floats, active: Ints) -> Floats:
-    matrix = np.diag(by_column(penalty, penalty.l2)[active])
+    matrix = np.diag(lambda_ * by_column(penalty, penalty.l2)[active])
     if len(penalty.l1) < len(coef):
         owner = by_column(penalty, np.arange(len(penalty.l1)))[active]
         sizes = np.maximum(group_norms(penalty, coef)[owner], 1e-100)
         unit = coef[active] / sizes
-        across = np.eye(len(active)) - np.outer(unit, unit) * (owner == owner[:, None])
-        matrix += (penalty.l1[owner] / sizes)[:, None] * across
-    return lambda_ * matrix
+        i, j = np.nonzero(owner == owner[:, None])
+        matrix[i, j] += (lambda_ * penalty.l1[owner] / sizes)[i] * ((i == j) - unit[i] * unit[j])
+    return matrix
 
 
 def _estimate(penalty: Penalty, loss: ColumnLoss, solutions: Solutions, row: int) -> float:

@@ -31,9 +31,9 @@ def accelerated(
 ) -> tuple[Floats, Floats]:
     """As `approached`: coefficients, and an estimate of their objective's excess over the least."""
     penalty, coef, excess = objective.penalty, start.copy(), np.full(len(lambdas), np.inf)
-    is_rough = goal > ROUGH_UNTIL * objective.null_loss
+    rough_goal = ROUGH_UNTIL * objective.null_loss
     playing = np.zeros(len(penalty.l1), dtype=bool)
-    for _ in range(_MOST_ROUNDS):
+    for turn in range(_MOST_ROUNDS):
         points = objective.at(lambdas, coef) if objective.certified else None
         gradient = (points or objective.gradients_at(lambdas, coef)).gradient
         pressure = group_norms(penalty, gradient) - lambdas[:, None] * penalty.l1
@@ -44,18 +44,15 @@ def accelerated(
         near = pressure >= (_NEARLY_ACTIVE - 1) * lambdas[:, None] * penalty.l1
         playing[:] = (near | (group_norms(penalty, coef) > 0)).any(axis=0)
         part, columns = restricted(penalty, playing)
-        posed = (
-            objective.loss.on(columns, is_rough),
-            part,
-            lambdas[going],
-            coef[np.ix_(going, columns)],
-        )
-        coef[np.ix_(going, columns)], excess[going] = _steps(*posed, goal)
+        is_rough = goal > rough_goal or turn == 0
+        posed = objective.loss.on(columns, is_rough), part, max(goal, rough_goal * is_rough)
+        cells = np.flatnonzero(going)[:, None], columns
+        coef[cells], excess[going] = _steps(*posed, lambdas[going], coef[cells])
     return coef, excess
 
 
 def _steps(
-    loss: Loss, penalty: Penalty, lambdas: Floats, coef: Floats, goal: float
+    loss: Loss, penalty: Penalty, goal: float, lambdas: Floats, coef: Floats
 ) -> tuple[Floats, Floats]:
     """A lambda leaves once its steps promise little."""
     vectors, numbers = np.zeros((len(coef), 4, coef.shape[1])), np.ones((len(coef), 4))

@@ -181,6 +181,13 @@ def _null_model(problem: Problem, from_gram: bool) -> tuple[float, float]:
     """The null model's deviance and intercept."""
     if from_gram:
         return problem.gram[-1, -1], problem.center[-1]
+    family, response = problem.family, problem.rows.response
+    if problem.intercept and response.in_memory and (block := response.block).offset is None:
+        mean = np.array([_response_total(block) / problem.weight])
+        if not family.on_edge(mean)[0]:  # then it is the fit, in any family
+            eta = family.link(mean)
+            deviances = family.unit_deviance(block.y, eta.repeat(len(block)))
+            return float(deviances @ block.weights_or_ones), float(eta[0])
     null = Scorer(problem).null
     return null.deviance, null.intercept
 
