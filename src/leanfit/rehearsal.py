@@ -46,8 +46,9 @@ def compile_everything() -> tuple[int, int]:
         progress("Compiling") as report,
         closing(Compilers(thread_count())) as compilers,
     ):
-        jobs = all_jobs()
-        for job in jobs:
+        jobs: list[Job] = []
+        for job in all_jobs():
+            jobs.append(job)
             if not job.cache.exists():
                 compilers.start(job, urgent=True)
         for done, job in enumerate(jobs):
@@ -56,9 +57,13 @@ def compile_everything() -> tuple[int, int]:
     return len(jobs), sum(not job.cache.exists() for job in jobs)
 
 
-def all_jobs() -> list[Job]:
+def all_jobs() -> Iterator[Job]:
+    """Each as soon as it is met, so that it can be compiled while the rehearsal goes on."""
     plain = [partial(_call_method, name, family) for family in FAMILIES for name in METHODS]
-    return jobs_of([*plain, *_special_jobs()])
+    met: set[Job] = set()
+    for small_job in (*_special_jobs(), *plain):
+        yield from (new := [job for job in jobs_of(small_job) if job not in met])
+        met.update(new)
 
 
 def _special_jobs() -> Iterator[Callable[[], object]]:
@@ -74,6 +79,8 @@ def _special_jobs() -> Iterator[Callable[[], object]]:
     many = rng.normal(size=(400, 30))
     counts = rng.poisson(np.exp(many[:, :3].sum(axis=1) / 2))
     yield partial(_call, "best_subset", many, counts, family="poisson", prove="winner", max_size=4)
+    classes = rng.integers(4, size=len(many))
+    yield partial(_call, "lasso", many, classes, family="multinomial", penalty=1e-3, tol=1e-2)
     yield _long_proof
 
 

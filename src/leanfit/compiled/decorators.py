@@ -35,6 +35,7 @@ For the interpreted tier:
 
 - A loop over the rows of the data is slow. Use vectors.py, or write it with `each` (rows.py),
   which NumPy then runs at once. A shared primitive may have a NumPy body: see `Kernel.in_numpy`.
+  That body must take whatever the loop does, such as a vector that is longer than it needs.
 - Floats give inf and nan in silence, and 64-bit integers wrap round, as when compiled. But NumPy
   does not widen: add booleans and narrow integers only to an `np.int64`, and negate by `not`.
 - Whatever Python refuses, such as `int(nan)`, makes the call start again, compiled.

@@ -8,7 +8,7 @@ as long as the better choice. A spare core improves on this by compiling meanwhi
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from time import thread_time
@@ -107,13 +107,13 @@ def start_with_others(job: Job, compilers: Compilers) -> None:
     elif call is not None and call.rehearsal is not None and compilers.cores > 1:
         small_job, call.rehearsal = call.rehearsal, None
         with suppress(Exception):  # the call does not depend on it
-            for other in jobs_of([small_job]):
+            for other in jobs_of(small_job):
                 if not other.cache.exists():
                     compilers.start(other)
 
 
-def jobs_of(small_jobs: Iterable[Callable[[], object]]) -> list[Job]:
-    """Interpret them, and list the kernels that they call, the largest first."""
+def jobs_of(small_job: Callable[[], object]) -> list[Job]:
+    """Interpret it, and list the kernels that it calls, the largest first."""
     seen: dict[Job, None] = {}
     context, caller = Context(), copy_context()
 
@@ -123,6 +123,5 @@ def jobs_of(small_jobs: Iterable[Callable[[], object]]) -> list[Job]:
 
     context.run(tier.set, INTERPRETED)
     context.run(observer.set, observe)
-    for small_job in small_jobs:
-        context.run(small_job)
+    context.run(small_job)
     return sorted(seen, key=lambda job: -job.source.size)
