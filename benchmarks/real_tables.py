@@ -89,5 +89,6 @@ BY_FAMILY = {
 }
 
 TABLES = TUNING | HELD_OUT | BY_FAMILY
-TABLES["ischemic_stroke"] = Table("modeldata/ischemic_stroke", "stroke ~ .", family="binomial")
+TABLES["concrete ^2"] = Table("modeldata/concrete", "compressive_strength ~ (.)^2")
+TABLES["Auto ^2"] = Table("ISLR/Auto", "mpg ~ (.)^2", "name")
 TABLES["HealthInsurance"] = Table("AER/HealthInsurance", "insurance ~ .", family="binomial")

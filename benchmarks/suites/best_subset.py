@@ -22,7 +22,7 @@ def jobs(seed):
         yield f"all sizes, {name}", partial(all_sizes, name, seed, GOAL)
     for name in BY_BIC:
         yield f"BIC, {name}", partial(by_bic, name, seed)
-    for name in ("mlb1", "Chicago"):
+    for name in ("concrete ^2", "Auto ^2"):
         yield f"all sizes, {name}", partial(all_sizes, name, seed, None)
     yield "small: all sizes, hard-30", partial(all_sizes, "hard-30", seed, 1)
     yield "factors: all sizes, 40 terms with 10 factors", partial(with_factors, seed)

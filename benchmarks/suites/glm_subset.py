@@ -15,8 +15,7 @@ WIDE_SIZES = 30
 def jobs(seed):
     for by in ("aic", "bic"):
         yield f"exact, logit-40, {by.upper()}", partial(exact, "logit-40", by, 20, seed)
-    for name in ("ischemic_stroke", "HealthInsurance"):
-        yield f"exact, {name}, BIC", partial(exact, name, "bic", None, seed)
+    yield "exact, HealthInsurance, BIC", partial(exact, "HealthInsurance", "bic", None, seed)
     yield f"swap search, logit-wide to size {WIDE_SIZES}", partial(swaps, seed)
     job = partial(recovery, "logit-wide", search, abess, seed, logistic=True)
     yield f"recovery, logit-wide, {SEEDS} seeds", job

@@ -90,12 +90,13 @@ def infer(
     if not len(distinct):
         marked = spelling.without_markers(tidy, among_words=True)
         return ColumnType("levels" if len(marked.drop_null()) else "numbers", decimal or ".")
+    # The patterns below take longer to compile than a column of plain words takes to read.
+    if not matches(distinct, r"(?i)\d|inf|[^\x00-\x7f]").any():
+        return ColumnType("booleans" if matches(distinct, spelling.BOOLEAN).all() else "levels")
     point, comma = _readable(distinct)
     # Beside other numbers "50-" is negative, but "50-", "55-" and "60-" alone are classes.
     if prevail(point | comma) and not matches(distinct.filter(point | comma), r"^\d+ ?-$").all():
         return _notation(distinct, shares, point, comma, decimal, insist)
-    if matches(distinct, spelling.BOOLEAN).all():
-        return ColumnType("booleans")
     if prevail(dated := matches(distinct, spelling.DATE)):
         return _calendar(distinct.filter(dated))
     many = len(distinct) > MOST_DOSES
