@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import leanfit as lf
-from harness import Result, timed_in_r, timed_warm
+from harness import Result, timed, timed_in_r, timed_warm
 from workloads import simulate
 
-FOLDS, PEER_SECONDS = 10, 30
+FOLDS, PEER_SECONDS, START_UP_SECONDS = 10, 25, 2
 STEPPED = {
     "cox": ("survival", "coxph(Surv(time, status) ~ ., data)", "time = y[, 1], status = y[, 2]"),
     "multinomial": ("nnet", "multinom(y ~ ., data, trace = FALSE)", "y = factor(y)"),
@@ -70,13 +70,13 @@ def backward(family, seed):
     seconds, fit = timed_warm(lambda: lf.stepwise(x, y, **keywords))
     package, full, response = STEPPED[family]
 
-    def step():
+    def step(limit):
         peer_seconds, terms = timed_in_r(
             package,
             f"step({full}, trace = 0)",
             "attr(terms(fit), 'term.labels')",
             setup=f"data <- data.frame(x, {response})",
-            time_limit=PEER_SECONDS,
+            time_limit=limit,
             x=x,
             y=y,
         )
@@ -86,18 +86,23 @@ def backward(family, seed):
 
 
 def against_fastest(seconds, goal, peers):
-    """Each peer gives its seconds, None if it is not installed, and whether it agrees."""
-    finished, remarks = [], []
+    """Each peer takes a time limit, and gives its seconds and whether it agrees.
+
+    Only the fastest counts, so a later one is stopped once it has clearly lost.
+    """
+    finished, remarks, limit = [], [], PEER_SECONDS
     for name, run in peers.items():
         try:
-            peer_seconds, agrees = run()
+            peer_seconds, agrees = run(limit + START_UP_SECONDS)
         except subprocess.TimeoutExpired:
-            remarks.append(f"{name} over {PEER_SECONDS} s, or {PEER_SECONDS / seconds:.0f}x")
+            ratio = "" if finished else f", or {limit / seconds:.0f}x"
+            remarks.append(f"{name} over {limit:.0f} s{ratio}")
             continue
         if peer_seconds is None:
             remarks.append(f"{name} not installed")
         else:
             finished.append(Result("", seconds, name, peer_seconds, goal, agrees))
+            limit = min(limit, max(peer_seconds, 5))
     fastest, *slower = sorted(finished, key=lambda each: each.ratio) or [
         Result("", seconds, goal=goal)
     ]
@@ -116,26 +121,28 @@ def lasso(family, rows, columns, seed):
     """All sides get standardised columns, and the same penalties and folds."""
     (x, y), labels = sample(family, rows, columns, seed), np.arange(rows) % FOLDS
     x = (x - x.mean(axis=0)) / x.std(axis=0)
-    seconds, fit = timed_warm(lambda: lf.lasso(x, y, family=family, cv=labels))
+    lf.lasso(x[: rows // 4, : columns // 4], y[: rows // 4], family=family, cv=2)  # a warm-up
+    seconds, fit = timed(lambda: lf.lasso(x, y, family=family, cv=labels))
     given = {"x": x, "y": y, "labels": labels, "penalties": fit.path["penalty"].to_numpy()}
-    peers = {peer.__name__: partial(peer, fit, given) for peer in (glmnet, adelie)}
+    order = (adelie, glmnet) if family == "cox" else (glmnet, adelie)
+    peers = {peer.__name__: partial(peer, fit, given) for peer in order}
     return against_fastest(seconds, 3, peers)
 
 
-def glmnet(fit, given):
+def glmnet(fit, given, limit):
     response = "survival::Surv(y[, 1], y[, 2])" if fit.family == "cox" else "y"
     seconds, chosen = timed_in_r(
         "glmnet",
         f"cv.glmnet(x, {response}, family = '{fit.family}', type.multinomial = 'grouped', "
         "lambda = penalties, foldid = labels + 1)",
         "fit$index[1] - 1",
-        time_limit=PEER_SECONDS,
+        time_limit=limit,
         **given,
     )
     return seconds, chosen and abs(chosen[0] - fit.chosen) <= 1
 
 
-def adelie(fit, given):
+def adelie(fit, given, limit):
     if not (python := os.environ.get("ADELIE_PYTHON")):
         return None, None
     with tempfile.TemporaryDirectory() as folder:
@@ -144,7 +151,7 @@ def adelie(fit, given):
             [python, "-c", ADELIE_SCRIPT, fit.family, str(fit.chosen)],
             cwd=folder,
             env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
-            timeout=PEER_SECONDS,
+            timeout=limit,
         )
     seconds, coef = json.loads(output)
     ours = fit.coef.reindex([f"x{k}" for k in range(given["x"].shape[1])], fill_value=0.0)

@@ -33,6 +33,7 @@ def sample(family, rows, columns, seed):
 
 
 def backward(seed):
+    """`step` holds theta while it compares drops. MASS's `stepAIC` does not, and is far slower."""
     x, y = sample("negative_binomial", 2000, 30, seed)
     keywords = {"family": "negative_binomial", "direction": "backward", "by": "aic", "stop": True}
     seconds, fit = timed_warm(lambda: lf.stepwise(x, y, **keywords))
