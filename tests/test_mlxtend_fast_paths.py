@@ -99,7 +99,7 @@ def test_fits_that_do_not_converge_are_the_same_to_the_last_bit(count, weighted,
     x = (x + 3) * np.geomspace(0.01, 1000, 12)
     model, weights = LogisticRegression(**settings), np.linspace(1, 2, 60) if weighted else None
     designs = np.array([np.delete(x, column, axis=1) for column in range(3)], order="C")
-    fits = lbfgs.Objective(model, y, weights).minimise(designs)
+    fits = lbfgs.LogisticLoss(model, y, weights).minimise(designs)
     assert not fits.converged.all()
     for design, coef, iterations in zip(designs, fits.coef, fits.iterations, strict=True):
         model.fit(design, y, weights)

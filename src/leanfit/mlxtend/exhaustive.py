@@ -14,8 +14,8 @@ from leanfit.mlxtend.features import Features
 from leanfit.mlxtend.judge import Judge
 from leanfit.mlxtend.selector import (
     FeatureSelector,
+    best_record,
     estimator_kind,
-    first_best,
     report,
     size_range,
 )
@@ -110,7 +110,7 @@ class ExhaustiveFeatureSelector(FeatureSelector):
         return np.array([record["avg_score"] for record in self.subsets_.values()], dtype=float)
 
     def _winner(self) -> dict[str, Any]:
-        if (winner := first_best(self.subsets_.values())) is None:
+        if (winner := best_record(self.subsets_.values())) is None:
             raise LeanfitError(
                 "No subset has a score. Check that scoring suits the estimator and the folds: "
                 "R², for one, needs at least two rows in each."

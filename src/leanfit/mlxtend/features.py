@@ -1,6 +1,6 @@
 """The columns of X, and the groups in which they enter and leave a subset."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -30,6 +30,14 @@ def column_names(table: Any) -> list[Any] | None:
     if hasattr(type(table), "column_names"):  # Arrow, whose `columns` are the values
         return list(table.column_names)
     return list(table.columns) if hasattr(table, "columns") else None
+
+
+def by_size(chosen: Bools) -> Iterator[tuple[Ints, Ints]]:
+    """For each size above 0: which of the subsets have it, and a row of columns for each."""
+    sizes = chosen.sum(axis=1)
+    for size in np.unique(sizes[sizes > 0]):
+        alike = np.flatnonzero(sizes == size)
+        yield alike, np.nonzero(chosen[alike])[1].reshape(-1, size)
 
 
 @dataclass(frozen=True, eq=False)

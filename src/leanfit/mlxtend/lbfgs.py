@@ -28,7 +28,7 @@ class Fits(NamedTuple):
     converged: Ints
 
 
-class Objective:
+class LogisticLoss:
     """The mean loss of one training set, with the ridge term."""
 
     def __init__(self, model: Any, codes: Ints, weights: Floats | None) -> None:
@@ -62,7 +62,7 @@ class Objective:
         self, x: Floats, coef: Floats, y: Floats, weights: Floats | None
     ) -> tuple[Floats, Floats]:
         count, rows, width = x.shape
-        linear, cells = linear_predictors(x, coef), count * rows
+        linear, cells = decision_function(x, coef), count * rows
         losses, scores = self.loss.loss_gradient(
             y[:cells], linear.reshape(cells, -1), None if weights is None else weights[:cells]
         )
@@ -76,7 +76,7 @@ class Objective:
         return mean + 0.5 * self.ridge * np.vecdot(slopes, slopes), gradient
 
 
-def linear_predictors(x: Floats, coef: Floats) -> Floats:
+def decision_function(x: Floats, coef: Floats) -> Floats:
     """By subset, row and predictor."""
     width = x.shape[2]
     linear = x @ coef[:, :width]

@@ -17,7 +17,7 @@ from leanfit.core.runtime import using_threads
 from leanfit.core.terms import Terms
 from leanfit.core.tolerances import DEPENDENT
 from leanfit.mlxtend.eligibility import eligible_block
-from leanfit.mlxtend.pipelines import Scaling, final_step
+from leanfit.mlxtend.pipelines import FoldScalers, final_step
 from leanfit.mlxtend.refitting import Refitter
 from leanfit.mlxtend.solvers import LeastSquaresSolver, RidgeSolver
 from leanfit.selection.split import Split
@@ -29,7 +29,7 @@ _NEARLY_PERFECT = 1e-14
 class FoldSummary:
     """One fold's solver, and its held-out [x, y] about the training means."""
 
-    def __init__(self, training: Problem, scaling: Scaling, block: Block, test: Ints) -> None:
+    def __init__(self, training: Problem, scaling: FoldScalers, block: Block, test: Ints) -> None:
         model = final_step(scaling.estimator)
         self.solver = (RidgeSolver if type(model) is Ridge else LeastSquaresSolver)(training, model)
         self.scaling, self.block, self.test, self.center = scaling, block, test, training.center
@@ -167,7 +167,7 @@ def _summaries(refitter: Refitter, block: Block) -> Iterator[FoldSummary]:
     whole = Problem(rows, Terms.plain([""] * rows.width), FAMILIES["gaussian"], intercept)
     split = Split(rows, refitter.folds or [])
     for k, (train, test) in enumerate(refitter.pairs()):
-        scaling, training = Scaling(estimator), split.training(k) if refitter.folds else rows
+        scaling, training = FoldScalers(estimator), split.training(k) if refitter.folds else rows
         if scaling.steps:
             taken = block.take(train)
             training = MemoryRows(replace(taken, x=scaling.fit_transform(taken.x)))

@@ -17,8 +17,9 @@ from leanfit.core.block import Block
 from leanfit.core.runtime import slices
 from leanfit.mlxtend.class_scores import CLASS_METRICS
 from leanfit.mlxtend.eligibility import as_block
-from leanfit.mlxtend.lbfgs import Fits, Objective, linear_predictors
-from leanfit.mlxtend.pipelines import Scaling, final_step, scalers
+from leanfit.mlxtend.features import by_size
+from leanfit.mlxtend.lbfgs import Fits, LogisticLoss, decision_function
+from leanfit.mlxtend.pipelines import FoldScalers, final_step, scalers
 from leanfit.mlxtend.refitting import Refitter
 
 # The designs of subsets that are fitted together stay within the cache.
@@ -37,7 +38,7 @@ _UNCONVERGED = (
 
 class _Fold:
     def __init__(self, refitter: Refitter, block: Block, train: Ints, test: Ints) -> None:
-        self.model, self.scaling = final_step(refitter.estimator), Scaling(refitter.estimator)
+        self.model, self.scaling = final_step(refitter.estimator), FoldScalers(refitter.estimator)
         # Without folds scikit-learn is given columns in Fortran's order, which changes its sums.
         self.order: Literal["C", "F"] = "C" if refitter.folds else "F"
         self.x = self.scaling.fit_transform(np.asarray(block.x[train], order=self.order))
@@ -48,20 +49,21 @@ class _Fold:
         if self.model.class_weight is not None:
             weights = compute_sample_weight(self.model.class_weight, self.labels)
             weights *= 1.0 if self.given is None else self.given
-        self.objective = Objective(self.model, codes, weights)
+        self.loss = LogisticLoss(self.model, codes, weights)
 
     def fits(self, columns: Ints) -> Fits:
         """`columns` has a row for each subset."""
         x = np.ascontiguousarray(self.x.T[columns].mT)
         with single_threaded_blas() if x[0].size < _UNTHREADED_CELLS else nullcontext():
-            return self.objective.minimise(x)
+            return self.loss.minimise(x)
 
     def predictors(self, columns: Ints, fits: Fits) -> Floats:
         x = self.test_x.T[columns].mT
-        return linear_predictors(x.copy() if self.order == "C" else x, fits.coef)
+        return decision_function(x.copy() if self.order == "C" else x, fits.coef)
 
-    def learnt(self, fits: Fits, subset: int, width: int) -> dict[str, Any]:
+    def learnt(self, fits: Fits, subset: int) -> dict[str, Any]:
         coef = fits.coef[subset]
+        width = len(coef) - self.model.fit_intercept
         return {
             "classes_": self.classes,
             "coef_": coef[:width].T,
@@ -74,7 +76,7 @@ class _Fold:
         columns = np.arange(min(self.x.shape[1], _COLUMNS_CHECKED))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             real = clone(self.model).fit(self.x[:, columns], self.labels, self.given)
-        learnt = self.learnt(self.fits(columns[None]), 0, len(columns))
+        learnt = self.learnt(self.fits(columns[None]), 0)
         return all(np.array_equal(getattr(real, name), learnt[name]) for name in learnt)
 
 
@@ -125,11 +127,8 @@ class LogisticFolds:
             yield scores
 
     def _scores(self, chosen: Bools) -> tuple[Floats, bool]:
-        sizes, converged = chosen.sum(axis=1), True
-        scores = np.empty((len(chosen), len(self.folds)))
-        for size in np.unique(sizes).tolist():
-            alike = np.flatnonzero(sizes == size)
-            columns = np.nonzero(chosen[alike])[1].reshape(-1, size)
+        scores, converged = np.empty((len(chosen), len(self.folds))), True
+        for alike, columns in by_size(chosen):
             fitted = [(fold, fold.fits(columns)) for fold in self.folds]
             converged &= all(fits.converged.all() for _, fits in fitted)
             if self.metric:
@@ -139,7 +138,7 @@ class LogisticFolds:
                     )
                 continue
             for m, some in enumerate(columns):
-                models = [f.scaling.fitted(some, f.learnt(fits, m, size)) for f, fits in fitted]
+                models = [f.scaling.fitted(some, f.learnt(fits, m)) for f, fits in fitted]
                 scores[alike[m]] = self.refitter.scores_of(models, some)
         scores[chosen[:, self.erratic].any(axis=1)] = np.nan
         return scores, converged

@@ -26,7 +26,7 @@ def scalers(estimator: Any) -> list[Any]:
     return [step for _, step in steps if step not in (None, "passthrough")]
 
 
-class Scaling:
+class FoldScalers:
     """An estimator's scalers, if it has any, fitted to all the columns of one training set."""
 
     def __init__(self, estimator: Any) -> None:

@@ -170,7 +170,7 @@ def size_range(least: Any, most: Any, possible: range, keywords: str) -> range:
     return range(least, most + 1)
 
 
-def first_best(records: Iterable[dict[str, Any]]) -> dict[str, Any] | None:
+def best_record(records: Iterable[dict[str, Any]]) -> dict[str, Any] | None:
     """None if no score is above minus infinity."""
     usable = (record for record in records if record["avg_score"] > -np.inf)
     return max(usable, key=lambda record: record["avg_score"], default=None)

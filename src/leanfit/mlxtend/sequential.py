@@ -7,7 +7,7 @@ import numpy as np
 
 from leanfit.mlxtend.features import Features
 from leanfit.mlxtend.judge import Judge
-from leanfit.mlxtend.selector import FeatureSelector, first_best, report, size_range
+from leanfit.mlxtend.selector import FeatureSelector, best_record, report, size_range
 from leanfit.mlxtend.walk import SequentialSearch
 
 
@@ -122,7 +122,7 @@ class SequentialFeatureSelector(FeatureSelector):
 
     def _winner(self) -> dict[str, Any]:
         records = self.subsets_
-        winner = first_best(records[size] for size in self._eligible(records))
+        winner = best_record(records[size] for size in self._eligible(records))
         winner = winner or next(iter(records.values()))
         if self.k_features == "parsimonious":
             winning_size = next(size for size, record in records.items() if record is winner)

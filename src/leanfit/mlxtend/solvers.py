@@ -14,7 +14,7 @@ from leanfit.core.moments import triangular
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import slices
 from leanfit.fitting.subsets import solve_subsets
-from leanfit.mlxtend.features import SUBSET_CELLS
+from leanfit.mlxtend.features import SUBSET_CELLS, by_size
 
 # Singular values under this share of the largest are too inexact to keep or to compare.
 _LEAST_CUTOFF = 1e-7
@@ -75,13 +75,11 @@ class LeastSquaresSolver:
         return np.linalg.det(absent) > (self.least_kept / self.least_strong) ** 2
 
     def _truncated(self, root: Floats, chosen: Bools) -> Floats:
-        coef, sizes = np.zeros(chosen.shape), chosen.sum(axis=1)
-        for size in np.unique(sizes[sizes > 0]):
-            alike = np.flatnonzero(sizes == size)
-            for some in slices(len(alike), 1 + len(alike) * size * len(root) // SUBSET_CELLS):
-                rows = alike[some]
-                columns = np.nonzero(chosen[rows])[1].reshape(-1, size)
-                coef[rows[:, None], columns] = self._least_norm(root.T[columns], root[:, -1])
+        coef = np.zeros(chosen.shape)
+        for alike, columns in by_size(chosen):
+            for some in slices(len(alike), 1 + columns.size * len(root) // SUBSET_CELLS):
+                designs = root.T[columns[some]]
+                coef[alike[some, None], columns[some]] = self._least_norm(designs, root[:, -1])
         return coef
 
     def _least_norm(self, designs: Floats, target: Floats) -> Floats:
