@@ -61,9 +61,7 @@ class Block:
 
 
 def take_rows(x: Any, rows: Ints | slice) -> Any:
-    if isinstance(rows, slice) or not isinstance(x, np.ndarray):
-        return x[rows]
-    if x.flags.f_contiguous:
+    if isinstance(x, np.ndarray) and x.flags.f_contiguous and not isinstance(rows, slice):
         # Going down each column in turn reads memory in order.
         return x.T.take(rows, axis=1).T
     return x[rows]

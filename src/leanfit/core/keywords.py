@@ -68,9 +68,9 @@ def _checked(name: str, value: Any, about: About) -> Any:
             raise LeanfitError(f"{name} must be True or False, not {value!r}.")
         return bool(value)
     if about.kind is str:
-        if not isinstance(value, str) or (about.choices and value not in about.choices):
-            if about.choices:
-                raise unknown(name, value, about.choices)
+        if about.choices and not (isinstance(value, str) and value in about.choices):
+            raise unknown(name, value, about.choices)
+        if not isinstance(value, str):
             raise LeanfitError(f"{name} must be text, not {value!r}.")
         return value
     return _checked_number(name, value, about)

@@ -117,14 +117,12 @@ def checkpoint() -> None:
 @contextmanager
 def abandoned_when(is_late: Callable[[], bool]) -> Iterator[None]:
     """Leave the block at the first checkpoint at which `is_late` holds. It must then stay true."""
-    token = _cancel_signals.set((*_cancel_signals.get(), is_late))
     try:
-        yield
+        with setting(_cancel_signals, (*_cancel_signals.get(), is_late)):
+            yield
     except Cancelled:
         if not is_late():
             raise
-    finally:
-        _cancel_signals.reset(token)
 
 
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

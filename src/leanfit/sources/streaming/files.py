@@ -75,7 +75,6 @@ class FilesTable(StreamedTable):
         kept = reader.kept(typed)
         self.schema = self.schema._replace(types={name: kept[name].type for name in kept})
         super().__init__(list(kept), np.array(counted.rows))
-        self.categorical = factors
         reader.annotate(self, typed)
         for name, column in kept.items():
             counts = counted.columns.get(name)

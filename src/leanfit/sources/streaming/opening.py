@@ -33,7 +33,7 @@ def open_table(data: Any, keywords: FileKeywords, categorical: Collection[str] =
     elif is_dask(data) and hasattr(data, "columns") and keywords.stream is not False:
         from leanfit.sources.streaming.partitions import DaskTable
 
-        table = DaskTable(data, categorical)
+        table = DaskTable(data)
     else:
         table = wrap(data)
     table.categorical, table.predicting = categorical, keywords.predicting

@@ -1,6 +1,6 @@
 """A Dask DataFrame. Its partitions are read where they lie, and only results travel."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,13 +17,13 @@ from leanfit.sources.table import FrameTable, Table
 
 
 class DaskTable(StreamedTable):
-    def __init__(self, frame: Any, categorical: Collection[str]) -> None:
+    def __init__(self, frame: Any) -> None:
         empty = FrameTable(frame._meta)
         self.frame, self.headers = frame, dict(zip(empty.names, frame.columns, strict=True))
         unsure = [name for name in empty.names if name in empty.special - empty.left_out.keys()]
         counted = self._on_partitions(partial(_count, unsure), TableCounts.merged, unsure)
         super().__init__(empty.names, np.array(counted.rows))
-        self.categorical, self.left_out = categorical, empty.left_out
+        self.left_out = empty.left_out
         for name, header in self.headers.items():
             counts, series = counted.columns.get(name), empty.frame[header]
             values = arrow_of(series, name) if counts is None else counts.values

@@ -112,10 +112,12 @@ def _text_blocks(
 ) -> Iterator[Cells]:
     """`spans` is None for a file that can only be read from its start, as a compressed one is."""
     with file.text().open() as stream:
-        pieces = ((span, stream.read_at(span.length, span.start)) for span in spans or ())
+        pieces: Iterator[tuple[_Span, bytes]]
         if spans is None:
             as_utf8 = pa.transcoding_input_stream(stream, file.keywords.encoding, "utf-8")
-            pieces = (piece for piece in _cut(as_utf8, layout.skip))
+            pieces = _cut(as_utf8, layout.skip)
+        else:
+            pieces = ((span, stream.read_at(span.length, span.start)) for span in spans)
         for span, content in pieces:
             opener = partial(pa.BufferReader, content)
             piece = TextFile(opener, file.name, "utf-8", span.lines_before, span.ends)
