@@ -59,9 +59,10 @@ def compile_everything() -> tuple[int, int]:
 
 def all_jobs() -> Iterator[Job]:
     """Each as soon as it is met, so that it can be compiled while the rehearsal goes on."""
-    plain = [partial(_call_method, name, family) for family in FAMILIES for name in METHODS]
+    small_jobs = [*_special_jobs()]
+    small_jobs += [partial(_call_method, name, family) for family in FAMILIES for name in METHODS]
     met: set[Job] = set()
-    for small_job in (*_special_jobs(), *plain):
+    for small_job in small_jobs:
         yield from (new := [job for job in jobs_of(small_job) if job not in met])
         met.update(new)
 
