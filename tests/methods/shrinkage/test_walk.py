@@ -1,5 +1,7 @@
 """The compiled path of a small GLM, and its table of the likelihood."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -71,10 +73,10 @@ def test_the_table_alone_gives_the_exact_likelihoods_path(family, drawn, scale, 
 
 
 def test_a_likelihood_that_no_table_holds_is_solved_exactly():
-    squared = problem_of(Curt(Log()), "poisson")
+    squared = replace(problem_of(Curt(Log()), "poisson"), intercept=False)
     block = squared.rows.block
     rows = MemoryRows(Block(block.x, np.sqrt(block.y), block.weights))
-    plain = Problem(rows, squared.terms, FAMILIES["poisson"])
+    plain = Problem(rows, squared.terms, FAMILIES["poisson"], intercept=False)
     found, expected = (in_fold(each, [0.05, 0.01]).coef for each in (squared, plain))
     np.testing.assert_allclose(found, expected, atol=1e-6)
 

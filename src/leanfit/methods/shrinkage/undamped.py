@@ -1,5 +1,6 @@
-"""Full Newton steps, which need the gradient but never the deviance, at a fraction of the cost.
+"""Full Newton steps for several lambdas at once, for the losses that walk.py does not serve.
 
+They need the gradient but never the deviance.
 From a warm start no line search is needed. Progress is measured by the Newton decrement, which is
 between one and two times what a step promises to take off the objective.
 """

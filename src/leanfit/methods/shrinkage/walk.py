@@ -37,12 +37,10 @@ def walked(
     coef[0] = start
     gradient, earlier_gradient, point = np.zeros((3, p))
     walk = Walk(
-        _tabulated(loss),
         penalty,
         lambdas,
         coef,
         excess,
-        new_active_set(np.empty((width, width)), part, np.zeros(width)),
         np.zeros(len(penalty.l1), dtype=bool),
         np.arange(p),
         gradient,
@@ -52,8 +50,10 @@ def walked(
         np.zeros((3, width)),
         np.zeros(1),
     )
+    room = new_active_set(np.empty((width, width)), part, np.zeros(width))
+    posed = walk, _tabulated(loss), room, float(goal), float(objective.null_loss)
     work = len(lambdas) * loss.z.size * 30
-    count = interruptible(work, follow, walk, float(goal), float(objective.null_loss))
+    count = interruptible(work, follow, *posed)
     return coef[1:count], excess[1:count]
 
 

@@ -27,7 +27,7 @@ BRISK = 0.3
 _OLDEST = 16
 # It is also renewed when it overstates the curvature along the path by this factor.
 _STIFFEST = 1.5
-# The next step is trusted to shrink it at worst this many times less than the last did.
+# The next step is trusted to shrink the decrement at worst this many times less than the last did.
 CAUTION = 10
 # A first step has no rate to go by, and is taken to fall short by this factor.
 _UNTRIED = 3
@@ -40,12 +40,10 @@ _NEARLY_ACTIVE = 0.99
 class Walk(NamedTuple):
     """The first of the lambdas is solved already."""
 
-    rows: Tabulated
     penalty: Penalty
     lambdas: Floats
     coef: Floats
     excess: Floats
-    room: ActiveSet  # for the groups in play
     playing: Bools
     columns: Ints  # those in play, and then the others
     gradient: Floats
@@ -57,9 +55,12 @@ class Walk(NamedTuple):
 
 
 @scalar_kernel
-def follow(w: Walk, goal: float, null_loss: float) -> int:
-    """Fill in solutions for as long as the steps converge, and return how many there are."""
-    rows, s, slack = w.rows, w.room, LOSS_ROUNDING * np.sqrt(2 * null_loss)
+def follow(w: Walk, rows: Tabulated, room: ActiveSet, goal: float, null_loss: float) -> int:
+    """Fill in solutions for as long as the steps converge, and return how many there are.
+
+    `room` is for the groups in play.
+    """
+    s, slack = room, LOSS_ROUNDING * np.sqrt(2 * null_loss)
     combine(rows.z, w.columns, w.coef[0], rows.score)
     curvature = base = evaluate(rows)
     project(rows.z, w.columns, rows.score, w.gradient)
@@ -79,15 +80,17 @@ def follow(w: Walk, goal: float, null_loss: float) -> int:
             if not curvature < np.inf or turn == MOST_STEPS:
                 return row
             if renew:
-                groups, width = _choose(w, lambda_, coef)
-                if width > len(w.room.coef):
+                groups, width = _choose(w, room, lambda_, coef)
+                if width > len(room.coef):
                     return row
-                s = _restarted(w.room, groups, width)
+                s = _restarted(room, groups, width)
                 weighted_gram(rows.z, w.columns[:width], rows.curvature, s.hessian)
                 renew, base, rent, built, passes = False, curvature, 0.0, row, np.int64(0)
             if turn:
                 project(rows.z, w.columns[: len(s.coef)], rows.score, w.gradient)
-            now = _step(w, s, lambda_, coef, base / curvature, slack)
+            _pose(w, s.hessian, lambda_, base / curvature)
+            minimise_each(s, w.stretched, w.packed, w.packed[3:], slack)
+            now = _take_step(w, s, lambda_, coef, base / curvature)
             if not now < np.inf:
                 return row
             if not turn:
@@ -130,9 +133,9 @@ def _covers(w: Walk, lambda_: float) -> bool:
 
 
 @scalar_helper
-def _choose(w: Walk, lambda_: float, coef: Floats) -> tuple[int, int]:
+def _choose(w: Walk, room: ActiveSet, lambda_: float, coef: Floats) -> tuple[int, int]:
     """Count the groups and columns in play, and pack them in the room if they fit."""
-    penalty, part, groups, width, others = w.penalty, w.room.penalty, 0, 0, len(coef)
+    penalty, part, groups, width, others = w.penalty, room.penalty, 0, 0, len(coef)
     for group in each(len(w.playing)):
         near = pull(penalty, group, w.gradient) >= _IN_PLAY * lambda_ * penalty.l1[group]
         size = group_norm(penalty, group, coef) + group_norm(penalty, group, w.point)
@@ -143,14 +146,14 @@ def _choose(w: Walk, lambda_: float, coef: Floats) -> tuple[int, int]:
                 others -= 1
                 w.columns[others] = j
                 continue
-            if width == len(w.room.coef):
+            if width == len(room.coef):
                 return groups, width + 1
-            w.columns[width], w.room.owner[width], w.room.coef[width] = j, groups, coef[j]
+            w.columns[width], room.owner[width], room.coef[width] = j, groups, coef[j]
             width += 1
         if w.playing[group]:
             part.l1[groups], part.l2[groups] = penalty.l1[group], penalty.l2[group]
             part.sign[groups], part.starts[groups + 1] = penalty.sign[group], width
-            w.room.active[groups] = False
+            room.active[groups] = False
             groups += 1
     return groups, width
 
@@ -177,21 +180,25 @@ def _restarted(s: ActiveSet, groups: int, k: int) -> ActiveSet:
 
 
 @scalar_helper
-def _step(
-    w: Walk, s: ActiveSet, lambda_: float, coef: Floats, stretch: float, slack: float
-) -> float:
-    """Move `coef` and the gradient to the minimum of the quadratic. Return the Newton decrement.
+def _pose(w: Walk, hessian: Floats, lambda_: float, stretch: float) -> None:
+    """Pack the quadratic about the point.
 
     Along a path the Hessian changes mostly in size, for which all else is multiplied by `stretch`.
     """
-    k, columns = len(s.coef), w.columns
+    k, columns = len(hessian), w.columns
     linear, start, gradient = w.packed[0, :k], w.packed[1, :k], w.packed[2, :k]
     for j in each(k):
         start[j], gradient[j] = w.point[columns[j]], w.gradient[columns[j]]
     assign(linear, stretch, gradient)
-    add_product(linear, 1.0, start, s.hessian)
+    add_product(linear, 1.0, start, hessian)
     w.stretched[0] = lambda_ * stretch
-    minimise_each(s, w.stretched, w.packed, w.packed[3:], slack)
+
+
+@scalar_helper
+def _take_step(w: Walk, s: ActiveSet, lambda_: float, coef: Floats, stretch: float) -> float:
+    """Move `coef` and the gradient to the quadratic's minimum. Return the Newton decrement."""
+    k, columns = len(s.coef), w.columns
+    start, gradient = w.packed[1, :k], w.packed[2, :k]
     decrement, penalty = 0.0, s.penalty
     for j in each(k):
         coef[columns[j]], w.gradient[columns[j]] = s.coef[j], s.gradient[j] / stretch

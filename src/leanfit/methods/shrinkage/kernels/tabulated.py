@@ -30,7 +30,10 @@ class Tabulated(NamedTuple):
 
 @vector_helper
 def evaluate(rows: Tabulated) -> float:
-    """Turn the linear predictors in `score` into scores and curvatures. Sum the latter."""
+    """Turn the linear predictors in `score` into scores and curvatures.
+
+    Return the sum of the curvatures, or nan if any score is.
+    """
     cubics, y, weights, offset = rows.cubics, rows.y, rows.weights, rows.offset
     score, curvature, total = rows.score, rows.curvature, 0.0
     for i in each(len(y)):
@@ -44,7 +47,7 @@ def evaluate(rows: Tabulated) -> float:
         fall = -CELLS_PER_UNIT * (slope + part * (2 * bend + 3 * twist))
         score[i] = weights[i] * (level + part * (slope + part * (bend + twist)))
         curvature[i] = weights[i] * larger(fall, LEAST_CURVATURE)
-        total += summed(curvature[i])
+        total += summed(curvature[i] + 0.0 * score[i])
     return total
 
 
