@@ -19,6 +19,9 @@ from leanfit.compiled.tiers import COMPILED, INTERPRETED, tier
 from leanfit.core.runtime import setting
 from leanfit.methods.table import METHODS
 from leanfit.rehearsal import all_jobs
+from support.joint import RESPONSES, joint_table
+
+pytestmark = pytest.mark.filterwarnings("ignore::leanfit.LeanfitWarning")
 
 HITTERS = Path(__file__).parents[2] / "examples" / "hitters.csv"
 SOURCE = Path(lf.__file__).parent
@@ -38,26 +41,43 @@ def awkward_table(family):
     return table.assign(y=responses[family])
 
 
-@pytest.mark.filterwarnings("ignore::leanfit.LeanfitWarning")
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "fit"])
-def test_both_tiers_agree(method, family):
+def assert_tiers_agree(method, *call, **keywords):
     fits = []
-    penalised = "tol" in getattr(lf, method).__signature__.parameters
-    keywords = (
-        {"penalty": [0.2, 0.05, 0.01]}
-        if penalised
-        else {"max_size": 2 if method == "all_subsets" else 5}
-    )
+    if "tol" in getattr(lf, method).__signature__.parameters:
+        keywords["penalty"] = [0.2, 0.05, 0.01]
+    else:
+        keywords["max_size"] = 2 if method == "all_subsets" else 5
     for name in (INTERPRETED, COMPILED):
         with setting(tier, name):
-            call = "y ~ . + c:d", awkward_table(family)
-            fits.append(getattr(lf, method)(*call, family=family, cv=2, **keywords))
+            fits.append(getattr(lf, method)(*call, cv=2, **keywords))
     interpreted, compiled = fits
     assert interpreted.terms == compiled.terms
     assert getattr(interpreted, "gap", None) == getattr(compiled, "gap", None)
     assert_allclose(interpreted.coef, compiled.coef, rtol=1e-5, atol=1e-7)
     pd.testing.assert_frame_equal(interpreted.path, compiled.path, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "fit"])
+def test_both_tiers_agree(method, family):
+    assert_tiers_agree(method, "y ~ . + c:d", awkward_table(family), family=family)
+
+
+@pytest.mark.parametrize("family", ["negative_binomial", "gamma", "tweedie", *RESPONSES])
+@pytest.mark.parametrize("method", ["best_subset", "stepwise"])
+def test_both_tiers_agree_in_the_other_families(method, family):
+    table = joint_table(rows=90, columns=4, levels=3)
+    formula = f"{RESPONSES.get(family, 'time')} ~ x0 + x1 + x2 + x3 + f"
+    assert_tiers_agree(method, formula, table, family=family)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("method", ["best_subset", "stepwise", "all_subsets"])
+def test_both_tiers_agree_under_rules(method, family):
+    rules = {"signs": {"a": "+", "c": "-", "e": "+"}}
+    rules |= {"exclusive": [["a", "total"]], "requires": {"d": "b"}}
+    rules |= {"costs": {"a": 2, "b": 1, "g": 2}, "budget": 4}
+    assert_tiers_agree(method, "y ~ . + c:d", awkward_table(family), family=family, **rules)
 
 
 def test_small_first_calls_need_no_compiler(tmp_path):
