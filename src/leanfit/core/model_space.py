@@ -181,7 +181,8 @@ class ModelSpace:
 
     def may_add(self, models: Bools, unit: Ints) -> Bools:
         """Whether this absent term, or cycle, may enter the model of each row by itself."""
-        required = np.setdiff1d(self._required[self._requiring == unit[0]], unit)
+        required = self._required[self._requiring == unit[0]]
+        required = np.setdiff1d(required, unit) if len(unit) > 1 else required
         allowed = np.logical_and.reduce(models[:, required], axis=1)
         for amounts, allowance in zip(self._amounts, self._allowances, strict=True):
             if amount := amounts[unit].sum():
@@ -201,9 +202,9 @@ class ModelSpace:
         Any other term that they require is taken to be in the model. The `held` terms, which are
         not among them, count towards the limits.
         """
-        among = np.ones_like(self.kept) if among is None else among
-        pairs = self._requirements[among[self._requirements].all(axis=1)]
-        pairs = np.ascontiguousarray((np.cumsum(among) - 1)[pairs])
+        pairs, among = self._requirements, np.ones_like(self.kept) if among is None else among
+        if len(pairs):
+            pairs = np.ascontiguousarray((np.cumsum(among) - 1)[pairs[among[pairs].all(axis=1)]])
         signs = self.signs[among] if self.has_signs else self.signs[:0]
         return Rules(self.optional[among], pairs, signs, *self._listed_limits(among, held))
 

@@ -107,7 +107,9 @@ def _list_subsets(
                 "models without listing the rest, or set a lower max_size."
             )
         members[new], totals[new] = members.take(bases, axis=0), totals[bases] + width
-        members[new, unit], count = True, new.stop
+        for term in unit.tolist():
+            members[new, term] = True
+        count = new.stop
     return members[:count], totals[:count]
 
 

@@ -36,11 +36,14 @@ class RuleKeywords(Keywords):
     @property
     def rules(self) -> dict[str, Any]:
         """Those that were given."""
-        given = {name: getattr(self, name) for name in declared_keywords(RuleKeywords)}
+        given = {name: getattr(self, name) for name in _NAMES}
         return {k: v for k, v in given.items() if v is not None and not _is_empty(v)}
 
     def without_rules(self) -> Self:
-        return replace(self, **dict.fromkeys(declared_keywords(RuleKeywords)))
+        return replace(self, **dict.fromkeys(_NAMES))
+
+
+_NAMES = tuple(declared_keywords(RuleKeywords))
 
 
 def _is_empty(value: Any) -> bool:
