@@ -174,3 +174,8 @@ def test_the_command_takes_the_rules(rows, tmp_path, capsys):
 def test_a_search_that_stops_short_of_a_size_says_so(rows):
     with pytest.raises(lf.LeanfitError, match=r"stopped before it.* direction='forward'"):
         lf.stepwise("y ~ .", rows, direction="both", size=6)
+
+
+def test_a_backward_search_mends_signs_before_limits(rows):
+    fit = lf.stepwise("y ~ a + b + c", rows, direction="backward", signs={"b": "+"}, max_terms=2)
+    assert fit.terms == ("a", "c")

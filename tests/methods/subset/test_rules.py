@@ -114,3 +114,14 @@ def test_among_many_signed_terms_the_path_ends_at_the_best_fit(monkeypatch, seed
         solution = solve(problem, rules, Task(by="cv"))
         assert term_sets(solution.path) == [subset.terms for subset in best]
         assert solution.proven
+
+
+def test_among_many_columns_a_term_is_found_behind_a_useless_one_that_it_requires():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(300, 1500))
+    y = x[:, :3].sum(axis=1) + rng.normal(size=300)
+    fit = lf.best_subset(x, y, requires={"x2": ["x98", "x99"]}, max_size=40, prove="none")
+    assert fit.terms == ("x0", "x1", "x2", "x98", "x99")
+    largest = fit.at(40)
+    refit = lf.fit(x[:, [int(name[1:]) for name in largest.terms]], y)
+    np.testing.assert_allclose(largest.coef, refit.coef, atol=1e-10)

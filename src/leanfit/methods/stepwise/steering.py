@@ -55,7 +55,10 @@ class Steering(NamedTuple):
             if model is None and self.descends and space.has_signs:
                 return self._best(self.insistent, place, members)
             return model
-        faulty = space.over_limits(members) | self._wrong_signs(members)
+        # Wrong signs go first, lest a good term give way to one that must leave anyway.
+        faulty = self._wrong_signs(members)
+        if not (faulty & space.optional).any():
+            faulty |= space.over_limits(members)
         if self.limits.drops and (faulty & space.optional).any():
             return self._best(self.insistent, place, space.with_requiring(faulty & space.optional))
         # Terms that cannot leave have the wrong sign, which other terms may turn.

@@ -1,4 +1,6 @@
-"""Models that the swap search misses: for sizes it left empty, for ties, and with cycles."""
+"""Models that the swap search misses: for sizes it left empty, for ties, and with requirements."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -28,9 +30,18 @@ def fill_sizes(incumbents: Incumbents, budget: Budget) -> None:
         _offer_earliest_basis(incumbents)
 
 
-def offer_cycles(incumbents: Incumbents, budget: Budget) -> bool:
-    """Grow the incumbents by the terms that enter only together, and say whether any was beaten."""
-    space, improved = incumbents.space, False
+def offer_bundles(incumbents: Incumbents, requiring: Iterable[str], budget: Budget) -> bool:
+    """Add terms that cannot enter alone, or not with any gain. Say whether that helped.
+
+    The winner tries each of the `requiring` terms with all that it requires. Every incumbent tries
+    each cycle.
+    """
+    space, winner = incumbents.space, incumbents.best[0]
+    for name in requiring:
+        if not budget.exhausted:
+            term = incumbents.problem.terms.marked([name], "requires")
+            incumbents.offer(space.with_required(incumbents.best[0].members | term))
+    improved = incumbents.best[0] is not winner
     for size in range(min(incumbents.path_end, QUICK_FIT)) if space.cycles else ():
         if size in incumbents.of_size and not budget.exhausted:
             members = incumbents.of_size[size].members

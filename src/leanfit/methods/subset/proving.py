@@ -14,7 +14,7 @@ from leanfit.fitting.models import fit_model
 from leanfit.methods.keywords import BestSubsetKeywords
 from leanfit.methods.subset.effort import AFFORDABLE, Pursuit
 from leanfit.methods.subset.engine import Budget, Engine, now
-from leanfit.methods.subset.filling import MOST_FITTED, fill_sizes, offer_cycles
+from leanfit.methods.subset.filling import MOST_FITTED, fill_sizes, offer_bundles
 from leanfit.methods.subset.incumbents import Goal, Incumbents
 from leanfit.methods.subset.solution import SubsetSolution
 
@@ -76,7 +76,7 @@ class Prover:
             self._resume(earlier)
         if earlier is None or earlier.ended_early:
             engine.seed(self._budget(np.inf))
-            if offer_cycles(self.incumbents, self._budget(np.inf)):
+            if offer_bundles(self.incumbents, keywords.requires or (), self._budget(np.inf)):
                 engine.seed(self._budget(np.inf))
         fill_sizes(self.incumbents, self._budget(np.inf))
         every_size, last = needs_every_size(self.task), self.incumbents.last_size

@@ -13,6 +13,7 @@ from leanfit.core.arrays import Bools, Ints
 from leanfit.core.moments import triangular
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import checkpoint, map_threads
+from leanfit.core.tolerances import SAFE_CONDITION
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.least_squares import intercept_of
 from leanfit.fitting.models import fit_model
@@ -32,22 +33,29 @@ def offer_all(incumbents: Incumbents, models: Sequence[Bools]) -> None:
     columns = [problem.terms.columns(members) for members in models]
     independent = problem.cholesky is not None and problem.norms.all()
     fits = None
-    if independent and len(columns[-1]) > _SMALL:
+    if (independent or problem.wide) and len(columns[-1]) > _SMALL:
         fits = _nested_fits(problem, columns)
-    elif len(columns[-1]) > _THREAD_COLUMNS:
+    if fits is None and len(columns[-1]) > _THREAD_COLUMNS:
         fits = map_threads(partial(fit_model, problem), columns)
     for row, members in enumerate(models):
         checkpoint()
         incumbents.offer(members, fits[row] if fits else None)
 
 
-def _nested_fits(problem: Problem, models: Sequence[Ints]) -> list[Fit]:
-    """With the most used columns first, each model is a long prefix and a few stragglers."""
+def _nested_fits(problem: Problem, models: Sequence[Ints]) -> list[Fit] | None:
+    """With the most used columns first, each model is a long prefix and a few stragglers.
+
+    None if the problem is wide, and the columns in use are too many or too near to dependent.
+    """
     uses = np.bincount(np.concatenate(models), minlength=problem.p)
     order = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
     place = np.empty(problem.p, dtype=np.int64)
     place[order] = np.arange(len(order))
+    if problem.wide and (2 * len(order) > problem.n or not problem.norms[order].all()):
+        return None
     factor = triangular(problem.root[:, np.append(order, problem.p)])
+    if problem.wide and np.linalg.cond(factor[:-1, :-1] / problem.norms[order], 1) > SAFE_CONDITION:
+        return None
     # Column k: the fitted values of model k in the factor's coordinates.
     fitted = np.zeros((len(order), len(models)), order="F")
     deviances = []
