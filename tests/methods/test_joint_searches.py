@@ -124,3 +124,15 @@ def test_the_wide_multinomial_lasso_meets_its_optimality_conditions():
     assert active.sum() > 40
     assert_allclose(gradient[active], 0.01 * slopes[active] / lengths[active], atol=1e-6)
     assert np.linalg.norm(gradient, axis=1).max() < 0.01 + 1e-6
+
+
+def test_the_ordinal_lasso_of_two_classes_is_the_binomial_one_with_an_offset():
+    rng = np.random.default_rng(0)
+    x, offset = rng.normal(size=(200, 3)), 2 + rng.normal(size=200)
+    y = 1 * (x[:, 0] + offset + rng.logistic(size=200) > 1)
+    ordinal, binomial = (
+        lf.lasso(x, y, offset=offset, family=family, penalty=[10, 0.3, 0.05], by="bic").path
+        for family in ("ordinal", "binomial")
+    )
+    assert list(ordinal["size"]) == list(binomial["size"]) == [0, 0, 1]
+    np.testing.assert_allclose(ordinal.deviance, binomial.deviance, rtol=1e-5)

@@ -159,7 +159,8 @@ class Solver:
         objective, columns = self.objective_on(np.flatnonzero(free))
         coef = np.zeros((1, len(columns)))
         coef[0, : objective.loss.intercepts] = intercept
-        if self.scaling.free.any():
+        # A joint family's first intercepts ignore the offset.
+        if self.scaling.free.any() or self.problem.family.joint:
             points = unpenalised(objective, free[columns], coef[0])
         else:
             points = objective.at(np.zeros(1), coef)._replace(gap=np.zeros(1))
