@@ -1,6 +1,7 @@
 """The default grid reaches every column, whatever its units or its penalty factor."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import leanfit as lf
@@ -42,3 +43,11 @@ def test_like_scales_keep_the_usual_grid(keywords):
     x, y = sample()
     penalties = lf.lasso(x * [1, 2, 0.5, 1, 3], y, by="bic", **keywords).path.penalty
     assert penalties[99] == pytest.approx(penalties[0] / 1000)
+
+
+@pytest.mark.parametrize(("names", "free"), [([0, 1, 2], "2"), (["a", "b", "c"], "a")])
+def test_a_numbered_series_of_factors_goes_by_label_if_the_columns_are_numbered(names, free):
+    x, y = sample(shape=(100, 3))
+    factors = pd.Series({2: 0, 0: 1, 1: 1})
+    fit = lf.lasso(pd.DataFrame(x, columns=names), y, penalty=10, penalty_factor=factors, by="bic")
+    assert list(fit.coef.index) == ["Intercept", free]

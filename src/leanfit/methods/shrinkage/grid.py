@@ -73,7 +73,7 @@ def penalty_scaling(problem: Problem, keywords: PenaltyKeywords, grouped: bool) 
 
 def _term_factors(terms: Terms, given: Any) -> Floats:
     factor = np.ones(len(terms))
-    if hasattr(given, "keys") and not _is_numbered_series(given):
+    if hasattr(given, "keys") and not _is_by_position(given, terms):
         for name, value in given.items():
             numbers = _nonnegative(value, f"penalty_factor of {str(name)!r}")
             if len(numbers) > 1:
@@ -89,9 +89,11 @@ def _term_factors(terms: Terms, given: Any) -> Floats:
     return factor
 
 
-def _is_numbered_series(given: object) -> bool:
+def _is_by_position(given: object, terms: Terms) -> bool:
+    """Whether this is a Series whose index holds numbers that are not the terms' names."""
     index = getattr(given, "index", None)
-    return index is not None and index.dtype.kind == "i"
+    is_numbered = index is not None and index.dtype.kind == "i"
+    return is_numbered and not set(map(str, index)) <= set(terms.names)
 
 
 def _nonnegative(values: Any, name: str) -> Floats:
