@@ -1,5 +1,6 @@
 """A sequence of fitted models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,17 @@ class Path:
     # Rows by terms. None where a row's terms are those with a coefficient other than zero.
     members: Bools | None = None
 
+    @staticmethod
+    def joined(paths: Sequence["Path"]) -> "Path":
+        """The rows of these paths in turn, on the union of their columns."""
+        columns = np.unique(np.concatenate([path.columns for path in paths]))
+        rest = {
+            name: np.concatenate([getattr(path, name) for path in paths])
+            for name in ("intercept", "deviance", "size", "df", "members")
+            if getattr(paths[0], name) is not None
+        }
+        return Path(columns, np.concatenate([path.coef_on(columns) for path in paths]), **rest)
+
     def __len__(self) -> int:
         return len(self.size)
 
@@ -48,6 +60,12 @@ class Path:
 
     def row_members(self, row: int, terms: Terms) -> Bools:
         return self.take([row]).term_members(terms)[0]
+
+    def coef_on(self, columns: Ints) -> Floats:
+        """The coefficients for these ascending columns, which include the path's own."""
+        coef = np.zeros((len(self), len(columns), *self.coef.shape[2:]))
+        coef[:, np.searchsorted(columns, self.columns)] = self.coef
+        return coef
 
     def row_coef(self, row: int, width: int) -> Floats:
         """One row's coefficients for all `width` columns of the design."""

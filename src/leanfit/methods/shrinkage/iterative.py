@@ -62,7 +62,7 @@ def penalised_path(
     iterated = penalties[penalties > 0] if is_dense else penalties
     path, notes = _solved(solver, iterated, keywords, Scorer(given, task.sigma2), task.by)
     if turned:
-        coef = _coef_on(path, np.arange(turned.problem.p))
+        coef = path.coef_on(np.arange(turned.problem.p))
         coef, intercept = turned.in_data_units(coef, path.intercept)
         size = np.count_nonzero(coef.any(axis=tuple(range(2, coef.ndim))), axis=1)
         path = replace(
@@ -77,17 +77,7 @@ def penalised_path(
             "blend": np.tile(BLENDS, len(penalties)),
         }
     if lacking := len(details["penalty"]) - len(path):
-        used = np.arange(problem.p)
-        if signs.any():
-            # The last coordinates are the columns, however many intercepts come first.
-            end = solver.solve(np.zeros(1)).trimmed().columns
-            used = used[(signs == 0) | np.isin(used + solver.penalty.starts[-1] - problem.p, end)]
-        full = finite_fit(problem, fit_within(problem, used, signs))
-        if full.coef.ndim > 1:  # as the penalty does, make the classes' coefficients sum to 0
-            coef, intercept = (
-                v - v.mean(axis=-1, keepdims=True) for v in (full.coef, full.intercept)
-            )
-            full = full._replace(coef=coef, intercept=intercept)
+        full = _unpenalised_end(problem, solver, signs)
         path = _with_fit(path, full, lacking)
         notes += _separation(problem, full, "at a penalty of 0, the estimates are Firth's")
     elif free is not None:
@@ -158,28 +148,26 @@ def _unconverged(
     return (message,)
 
 
-def _coef_on(path: Path, columns: Ints) -> Floats:
-    """The path's coefficients for these ascending columns, which include its own."""
-    coef = np.zeros((len(path), len(columns), *path.coef.shape[2:]))
-    coef[:, np.searchsorted(columns, path.columns)] = path.coef
-    return coef
+def _unpenalised_end(problem: Problem, solver: Solver, signs: Floats) -> Fit:
+    """The fit at a penalty of 0."""
+    used = np.arange(problem.p)
+    if signs.any():
+        # The last coordinates are the columns, however many intercepts come first.
+        end = solver.solve(np.zeros(1)).trimmed().columns
+        used = used[(signs == 0) | np.isin(used + solver.penalty.starts[-1] - problem.p, end)]
+    fit = finite_fit(problem, fit_within(problem, used, signs))
+    if fit.coef.ndim == 1:
+        return fit
+    # As the penalty does, make the classes' coefficients sum to 0.
+    coef, intercept = (v - v.mean(axis=-1, keepdims=True) for v in (fit.coef, fit.intercept))
+    return fit._replace(coef=coef, intercept=intercept)
 
 
 def _with_fit(path: Path, fit: Fit, count: int) -> Path:
     """The path with `count` further rows that hold this fit."""
-    assert path.df is not None
-    columns = np.union1d(path.columns, fit.columns)
-    coef = np.zeros((count, len(columns), *fit.coef.shape[1:]))
-    coef[:, np.searchsorted(columns, fit.columns)] = fit.coef
-    return replace(
-        path,
-        columns=columns,
-        coef=np.vstack([_coef_on(path, columns), coef]),
-        intercept=np.concatenate([path.intercept, [fit.intercept] * count]),
-        deviance=np.append(path.deviance, [fit.deviance] * count),
-        size=np.append(path.size, [len(fit.columns)] * count),
-        df=np.append(path.df, [len(fit.columns)] * count),
-    )
+    size = len(fit.columns)
+    row = fit.coef, fit.intercept, fit.deviance, size, float(size)
+    return Path.joined([path, Path(fit.columns, *(np.array([each] * count) for each in row))])
 
 
 def _separation(problem: Problem, unpenalised: Fit, outcome: str) -> tuple[str, ...]:

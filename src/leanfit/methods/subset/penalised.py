@@ -5,7 +5,6 @@ finds it, on a problem whose deviance includes the ridge term. Criteria then jud
 their own deviance and effective degrees of freedom, so any size might win.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -113,7 +112,7 @@ def penalised_subsets(
         searches[penalty] = search
         paths.append(_shrunken(ridged, search.path, described))
         best_models = search.best_models and _shrunken(ridged, search.best_models, described)
-    path = _joined(paths)
+    path = Path.joined(paths)
     order = np.argsort(path.size, kind="stable")
     proven = np.concatenate([search.details["proven"] for search in searches.values()])
     return PenalisedSolution(
@@ -174,13 +173,3 @@ def _shrunken(ridged: Problem, path: Path, described: bool) -> Path:
         fit = Fit(path.columns[used], path.coef[row, used], path.intercept[row], deviance[row])
         df[row] = ridged.degrees_of_freedom(fit)
     return replace(path, deviance=deviance, df=df)
-
-
-def _joined(paths: Sequence[Path]) -> Path:
-    columns = np.unique(np.concatenate([path.columns for path in paths]))
-    coef = [np.zeros((len(path), len(columns))) for path in paths]
-    for block, path in zip(coef, paths, strict=True):
-        block[:, np.searchsorted(columns, path.columns)] = path.coef
-    names = ("intercept", "deviance", "size", "df", "members")
-    rest = {name: np.concatenate([getattr(path, name) for path in paths]) for name in names}
-    return Path(columns, np.vstack(coef), **rest)
