@@ -6,15 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from leanfit.core.arrays import Floats, Ints
-from leanfit.core.block import Block
+from leanfit.core.arrays import Floats
 from leanfit.core.criteria import CRITERIA
 from leanfit.core.errors import LeanfitWarning, listing
-from leanfit.core.path import Path, linear_predictors
+from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.signs import column_signs
 from leanfit.core.task import Task
-from leanfit.core.tolerances import SAFE_CONDITION
 from leanfit.fitting.firth import finite_fit
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.scoring import Scorer
@@ -101,7 +99,7 @@ def _solved(
     solutions, df = solver.solve(penalties), penalties * np.nan
 
     def ranks(df: Floats) -> Floats:
-        path = _path_of(solver, solutions, df, described=True)
+        path = solver.path_of(solutions, df)
         return scorer.ranks(by, path.deviance, path.size, path.df)
 
     if keywords.described:
@@ -109,26 +107,7 @@ def _solved(
     if keywords.relax:
         solutions, df = relaxed(solver, solutions, df)
     notes = _unconverged(solutions, solver.null_loss, keywords)
-    return _path_of(solver, solutions, df, keywords.described), notes
-
-
-def _path_of(solver: Solver, solutions: Solutions, df: Floats, described: bool) -> Path:
-    if isinstance(solver, JointSolver):
-        return solver.path_of(solutions, df)
-    problem, (columns, coef, intercept) = solver.problem, solver.in_data_units(solutions)
-    deviance = 2 * solver.weight * solutions.loss
-    close = solutions.loss * SAFE_CONDITION < solver.null_loss
-    if problem.family.quadratic and close.any() and described:
-        # A nearly perfect fit cancels in the Gram matrix.
-        squares = partial(_residual_squares, columns, intercept[close], coef[close])
-        deviance[close] = sum(problem.rows.map(squares))
-    size = np.count_nonzero(solutions.coef[:, 1:], axis=1)
-    return Path(columns, coef, intercept, deviance, size, df)
-
-
-def _residual_squares(columns: Ints, intercept: Floats, coef: Floats, block: Block) -> Floats:
-    eta = linear_predictors(block.with_columns(columns), intercept, coef)
-    return (block.y - eta) ** 2 @ block.weights_or_ones
+    return solver.path_of(solutions, df), notes
 
 
 def _unconverged(

@@ -112,16 +112,8 @@ class JointLoss(Loss):
 
 
 class JointSolver(Solver):
-    def __init__(
-        self,
-        problem: Problem,
-        scaling: Scaling,
-        signs: Floats,
-        l1_ratio: float,
-        tol: float,
-        certified: bool,
-    ) -> None:
-        self.problem, self.l1_ratio, self.certified = problem, l1_ratio, certified
+    def _pose(self, scaling: Scaling, signs: Floats) -> Floats:
+        problem, l1_ratio = self.problem, self.l1_ratio
         self.loss, self.column_scaling = JointLoss(problem, scaling), scaling
         self.screen, self.weight = None, problem.weight
         m, further = self.loss.sample.predictors, self.loss.intercepts - 1
@@ -132,8 +124,7 @@ class JointSolver(Solver):
         self.penalty = Penalty(starts, l1 * (l1_ratio > 0), *others)
         self.null = np.pad(null_position(self.loss.sample, problem.p), (self.loss.idle, 0))
         self.null_loss = max(float(self.loss.values(self.null[None]).loss[0]), 1e-8)
-        self.goal = tol * self.null_loss
-        self.start, self.gradients = self._free_fit(self.null[: 1 + further])
+        return self.null[: 1 + further]
 
     def objective_on(self, columns: Ints) -> tuple[Objective, Ints]:
         objective = Objective(self.loss, self.penalty, self.null_loss, self.goal, self.certified)

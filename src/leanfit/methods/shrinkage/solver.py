@@ -8,12 +8,14 @@ import numpy as np
 from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.block import Block
 from leanfit.core.lazy import lazy
+from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.progress import progress
-from leanfit.core.tolerances import LOSS_ROUNDING, TINY
+from leanfit.core.tolerances import LOSS_ROUNDING, SAFE_CONDITION, TINY
 from leanfit.fitting.scaling import Scaling
 from leanfit.fitting.scoring import Scorer
 from leanfit.fitting.variances import is_summarised
+from leanfit.methods.shrinkage.anchoring import with_deviances
 from leanfit.methods.shrinkage.grid import elastic_span
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
 from leanfit.methods.shrinkage.losses import (
@@ -57,6 +59,13 @@ class Solver:
         certified: bool,
     ) -> None:
         self.problem, self.l1_ratio, self.certified = problem, l1_ratio, certified
+        intercepts = self._pose(scaling, signs)
+        self.goal = tol * self.null_loss
+        self.start, self.gradients = self._free_fit(intercepts)
+
+    def _pose(self, scaling: Scaling, signs: Floats) -> float | Floats:
+        """Set up the coordinates, the penalty and the null loss, and give the first intercepts."""
+        problem = self.problem
         least_squares = problem.family.quadratic
         from_gram = least_squares and is_summarised(problem)
         screened = not is_summarised(problem) and not _is_small(problem)
@@ -66,14 +75,13 @@ class Solver:
         self.scaling = self.screen.scaling if self.screen else scaling
 
         self.weight = problem.rows.moments.weight if from_gram else problem.weight
-        null_loss = max(
+        self.null_loss: float = max(
             null_deviance / (2 * self.weight),
             TINY if least_squares else 1e-8 * problem.family.deviance_unit,
         )
-        effect = np.sqrt(2 * null_loss) if least_squares else 1
-        self.penalty = penalty_of(scaling, signs, l1_ratio, effect)
-        self.null_loss, self.goal = null_loss, tol * null_loss
-        self.start, self.gradients = self._free_fit(intercept - self.shift)
+        effect = np.sqrt(2 * self.null_loss) if least_squares else 1
+        self.penalty = penalty_of(scaling, signs, self.l1_ratio, effect)
+        return intercept - self.shift
 
     def objective_on(self, columns: Ints) -> tuple[Objective, Ints]:
         """An objective over at least these coordinates and the intercept, and its coordinates."""
@@ -113,12 +121,19 @@ class Solver:
         columns = self._whole_groups(np.concatenate([part.columns for part in found]))[1]
         return joined([part.on(columns) for part in found])
 
-    def in_data_units(self, solutions: Solutions) -> tuple[Ints, Floats, Floats]:
-        """The design's columns, their coefficients and the intercepts."""
-        columns = solutions.columns[1:] - 1
+    def path_of(self, solutions: Solutions, df: Floats) -> Path:
+        """The fits in the data's own units."""
+        columns, slopes = solutions.columns[1:] - 1, solutions.coef[:, 1:]
         scaling = self.scaling.on(columns)
-        coef = scaling.unscaled(solutions.coef[:, 1:])
-        return columns, coef, self.shift + solutions.coef[:, 0] - coef @ scaling.mean
+        coef = scaling.unscaled(slopes)
+        intercept = self.shift + solutions.coef[:, 0] - coef @ scaling.mean
+        deviance = 2 * self.weight * solutions.loss
+        path = Path(columns, coef, intercept, deviance, np.count_nonzero(slopes, axis=1), df)
+        close = np.flatnonzero(solutions.loss * SAFE_CONDITION < self.null_loss).tolist()
+        if self.problem.family.quadratic and close and self.certified:
+            # A nearly perfect fit cancels in the Gram matrix.
+            path.deviance[close] = with_deviances(self.problem, path.take(close)).deviance
+        return path
 
     def _whole_groups(self, columns: Ints) -> tuple[Penalty, Ints]:
         """The penalty and the coordinates of the intercept and these coordinates' groups."""
