@@ -5,10 +5,8 @@ model's intercept is taken out of the response beforehand.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,17 +17,11 @@ from leanfit.core.interruptible import interruptible
 from leanfit.core.lazy import lazy
 from leanfit.core.likelihood import Likelihood
 from leanfit.core.problem import Problem
-from leanfit.core.rows import COPIED_CELLS
-from leanfit.core.runtime import THREAD_WORTHY, checkpoint, map_threads, slices
+from leanfit.core.runtime import THREAD_WORTHY, map_threads, slices
 from leanfit.core.tolerances import LEAST_CURVATURE, LOSS_ROUNDING
 from leanfit.fitting.scaling import Scaling
 from leanfit.fitting.variances import CACHED_CELLS
 
-Result = TypeVar("Result")
-
-# A mean this many deviations from 0 is subtracted before products, not after.
-_FAR = 1e3
-_LEAST_PIECE_ROWS = 1024
 # With more cells, a pass for each lambda would wait for memory.
 WALKED_CELLS = 1 << 20
 
@@ -128,7 +120,7 @@ class ColumnLoss(Loss):
         return Values(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _values(self, coef: Floats, whole: bool) -> Values:
-        score, *sums = _scores(self.family, self.response, self._eta(coef), whole)
+        score, *sums = scores_at(self.family, self.response, self._eta(coef), whole)
         return Values(np.ascontiguousarray(score @ self.z.T), *sums)
 
     def scores(self, coef: Floats) -> Floats:
@@ -139,14 +131,14 @@ class ColumnLoss(Loss):
     def is_too_wide(self, width: int, grouped: bool = False) -> bool:
         if sparse.issparse(self.z):
             return width > np.clip(np.sqrt(self.z.nnz), 400, 3000)
-        # Groups curvature the objective, so that every step needs a new factor.
+        # Groups bend the objective, so that every step needs a new factor.
         return width > (max(400, self.n) if grouped else max(2000, 3 * self.n))
 
     def row_weights(self, coef: Floats) -> Floats:
         """The Hessian is `z @ diag(row_weights) @ z.T`."""
         if self.family.quadratic:
             return self.response.weights_or_ones
-        return _row_weights(self.family, self.response, self._eta(coef))
+        return row_weights_at(self.family, self.response, self._eta(coef))
 
     def hessian(self, coef: Floats, columns: Ints) -> Floats:
         if self.family.quadratic and len(columns) == self.z.shape[0]:
@@ -174,46 +166,6 @@ class ColumnLoss(Loss):
         return eta
 
 
-class RowLoss(Loss):
-    """Dense rows in any family, by passes that copy only a piece of them at a time."""
-
-    def __init__(self, problem: Problem, scaling: Scaling) -> None:
-        self.family, self.n, self.weight = problem.family, problem.n, problem.weight
-        self.rows, self.scaling, self.unit = problem.rows, scaling, float(problem.intercept)
-        self.dear_passes = not problem.rows.in_memory
-        deviations = np.sqrt(np.maximum(problem.gram.diagonal()[:-1], 0) / self.weight)
-        far = (np.abs(scaling.mean) > _FAR * deviations) & (deviations > 0)
-        self.origin = scaling.mean * far
-
-    def values(self, coef: Floats, whole: bool = True) -> Values:
-        raw, shift = self.scaling.unscaled(coef[:, 1:]), self.scaling.mean - self.origin
-        intercept = coef[:, 0] - raw @ shift
-        total = self._sum(partial(_gradient_sums, self.family, self.origin, raw, intercept, whole))
-        gradient = np.empty_like(coef)
-        gradient[:, 0] = self.unit * total[:, 0]
-        gradient[:, 1:] = self.scaling.scaled(total[:, 4:] - total[:, :1] * shift)
-        return Values(gradient, *total[:, 1:4].T.copy())
-
-    def hessian(self, coef: Floats, columns: Ints) -> Floats:
-        own = columns[1:] - 1
-        scaling = self.scaling.on(own)
-        raw = scaling.unscaled(coef[columns[1:]])
-        total = self._sum(partial(_hessian_sums, self.family, own, scaling.mean, raw, coef[0]))
-        total[1:, 1:] = scaling.scaled_gram(total[1:, 1:])
-        total[0, 1:] = total[1:, 0] = self.unit * scaling.scaled(total[0, 1:])
-        total[0, 0] *= self.unit
-        return total
-
-    def _sum(self, function: Callable[[Block], Floats]) -> Floats:
-        """One pass. Rows in memory are cut here, which spares a fold its copy."""
-        by_pieces = partial(_sum_of_pieces, function)
-        if self.dear_passes:
-            return total_of(self.rows.map(by_pieces)) / self.weight
-        block = self.rows.masked
-        parts = map(block.take, slices(len(block), min(4, block.x.size // COPIED_CELLS)))
-        return total_of(map_threads(by_pieces, parts)) / self.weight
-
-
 def columns_of(problem: Problem, scaling: Scaling, block: Block) -> ColumnLoss:
     """The loss on a scaled copy of a dense block."""
     z = np.empty((problem.p + 1, len(block)))
@@ -230,50 +182,7 @@ def thin_product(coef: Floats, matrix: Floats) -> Floats:
     return coef @ matrix
 
 
-def total_of(parts: Iterable[Floats]) -> Floats:
-    total: Any = 0.0
-    for part in parts:
-        checkpoint()
-        total += part
-    return total
-
-
-def piece_cuts(count: int, width: int) -> list[slice]:
-    """Runs of rows that are small enough to copy, and long enough for a product."""
-    return slices(count, count // max(COPIED_CELLS // max(width, 32), _LEAST_PIECE_ROWS))
-
-
-def _sum_of_pieces(function: Callable[[Block], Floats], block: Block) -> Floats:
-    return total_of(function(block.take(cut)) for cut in piece_cuts(*block.x.shape))
-
-
-def _gradient_sums(
-    family: Likelihood, origin: Floats, coef: Floats, intercept: Floats, whole: bool, block: Block
-) -> Floats:
-    """For each model: the sum of the scores, the other sums of `_scores`, the gradients."""
-    x = block.x - origin if origin.any() else block.x
-    eta = coef @ x.T
-    eta += intercept[:, None]
-    if block.offset is not None:
-        eta += block.offset
-    score, *sums = _scores(family, block, eta, whole)
-    return np.column_stack([score.sum(axis=1), *sums, score @ x])
-
-
-def _hessian_sums(
-    family: Likelihood, columns: Ints, mean: Floats, coef: Floats, intercept: float, block: Block
-) -> Floats:
-    x = (block.x if len(columns) == block.x.shape[1] else block.x[:, columns]) - mean
-    eta = x @ coef + (intercept if block.offset is None else intercept + block.offset)
-    roots = np.sqrt(_row_weights(family, block, eta))
-    x *= roots[:, None]
-    sums = np.empty((len(columns) + 1, len(columns) + 1))
-    sums[0, 0], sums[1:, 1:] = roots @ roots, x.T @ x
-    sums[0, 1:] = sums[1:, 0] = roots @ x
-    return sums
-
-
-def _scores(family: Likelihood, block: Block, eta: Floats, whole: bool) -> tuple[Floats, ...]:
+def scores_at(family: Likelihood, block: Block, eta: Floats, whole: bool) -> tuple[Floats, ...]:
     """For each row of `eta`: the weighted scores, and the other `Values`."""
     weights, (score, curvature) = block.weights_or_ones, family.derivatives(block.y, eta)
     loss = pearson = np.full(len(eta), np.inf)
@@ -287,5 +196,5 @@ def _scores(family: Likelihood, block: Block, eta: Floats, whole: bool) -> tuple
     return score, loss, pearson, curvature @ weights + LEAST_CURVATURE * weights.sum()
 
 
-def _row_weights(family: Likelihood, block: Block, eta: Floats) -> Floats:
+def row_weights_at(family: Likelihood, block: Block, eta: Floats) -> Floats:
     return block.weights_or_ones * (family.derivatives(block.y, eta).curvature + LEAST_CURVATURE)

@@ -14,7 +14,8 @@ from leanfit.core.block import Block
 from leanfit.core.problem import Problem
 from leanfit.core.runtime import map_threads, slices
 from leanfit.fitting.scaling import Scaling
-from leanfit.methods.shrinkage.losses import ColumnLoss, Loss, Values, piece_cuts, total_of
+from leanfit.methods.shrinkage.losses import ColumnLoss, Loss, Values
+from leanfit.methods.shrinkage.row_loss import piece_cuts, total_of
 
 # With more cells, the copy costs too much memory.
 _MOST_CELLS = 1 << 27

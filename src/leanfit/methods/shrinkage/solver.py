@@ -23,7 +23,6 @@ from leanfit.methods.shrinkage.losses import (
     ColumnLoss,
     GramLoss,
     Loss,
-    RowLoss,
     columns_of,
 )
 from leanfit.methods.shrinkage.newton import unpenalised
@@ -35,6 +34,7 @@ from leanfit.methods.shrinkage.objective import (
     restricted,
 )
 from leanfit.methods.shrinkage.path import Solutions, joined, solve_path
+from leanfit.methods.shrinkage.row_loss import RowLoss
 from leanfit.methods.shrinkage.single_precision import SingleLoss, is_worth_a_copy
 from leanfit.methods.shrinkage.working_sets import Screen, screened_path
 
