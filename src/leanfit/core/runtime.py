@@ -24,6 +24,8 @@ Result = TypeVar("Result")
 
 # Below this many multiplications, starting a thread costs more than it saves.
 THREAD_WORTHY = 2e7
+# Sums are dealt to this many tasks whatever the number of threads, so that rounding is the same.
+FIXED_TASKS = 4
 
 _QUOTA_FILES = ("/sys/fs/cgroup/cpu.max", "/sys/fs/cgroup/cpu/cpu.cfs_quota_us")
 

@@ -5,13 +5,10 @@ import numpy as np
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block, shifted_sparse
 from leanfit.core.problem import Problem
-from leanfit.core.runtime import map_threads, slices
+from leanfit.core.runtime import FIXED_TASKS, map_threads, slices
 
 # Pieces of this many cells stay in a core's cache between operations.
 CACHED_CELLS = 1 << 16
-
-# Pieces are dealt to this many tasks whatever the number of threads, so that rounding is the same.
-_TASKS = 4
 
 
 def is_summarised(problem: Problem) -> bool:
@@ -59,7 +56,7 @@ def _of_dense(block: Block) -> tuple[Floats, Floats]:
             sums[0, columns][within] += shares[rows] @ piece
             sums[1, columns][within] += shares[rows] @ np.square(piece, out=piece)
 
-    map_threads(add_columns, slices(x.shape[1], _TASKS if x.size > 16 * CACHED_CELLS else 1))
+    map_threads(add_columns, slices(x.shape[1], FIXED_TASKS if x.size > 16 * CACHED_CELLS else 1))
     return origin + sums[0], sums[1] - sums[0] ** 2
 
 

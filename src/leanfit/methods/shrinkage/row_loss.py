@@ -11,7 +11,7 @@ from leanfit.core.block import Block
 from leanfit.core.likelihood import Likelihood
 from leanfit.core.problem import Problem
 from leanfit.core.rows import COPIED_CELLS
-from leanfit.core.runtime import checkpoint, map_threads, slices
+from leanfit.core.runtime import FIXED_TASKS, checkpoint, map_threads, slices
 from leanfit.fitting.scaling import Scaling
 from leanfit.methods.shrinkage.losses import Loss, Values, row_weights_at, scores_at
 
@@ -56,7 +56,7 @@ class RowLoss(Loss):
         if self.dear_passes:
             return total_of(self.rows.map(by_pieces)) / self.weight
         block = self.rows.masked
-        parts = map(block.take, slices(len(block), min(4, block.x.size // COPIED_CELLS)))
+        parts = map(block.take, slices(len(block), min(FIXED_TASKS, block.x.size // COPIED_CELLS)))
         return total_of(map_threads(by_pieces, parts)) / self.weight
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.block import Block
 from leanfit.core.problem import Problem
-from leanfit.core.runtime import map_threads, slices
+from leanfit.core.runtime import FIXED_TASKS, map_threads, slices
 from leanfit.fitting.scaling import Scaling
 from leanfit.methods.shrinkage.losses import ColumnLoss, Loss, Values
 from leanfit.methods.shrinkage.row_loss import piece_cuts, total_of
@@ -21,8 +21,6 @@ from leanfit.methods.shrinkage.row_loss import piece_cuts, total_of
 _MOST_CELLS = 1 << 27
 # Mean squares whose products stay well within the range of single precision.
 _LEAST_SQUARE, _MOST_SQUARE = 1e-18, 1e18
-# Pieces are dealt to this many tasks whatever the number of threads, so that rounding is the same.
-_TASKS = 4
 
 
 def is_worth_a_copy(problem: Problem, scaling: Scaling) -> bool:
@@ -65,5 +63,5 @@ class SingleLoss(Loss):
             with np.errstate(all="ignore"):
                 return total_of(map(function, self.pieces[cut]))
 
-        cuts = slices(len(self.pieces), min(_TASKS, len(self.pieces) // 2))
+        cuts = slices(len(self.pieces), min(FIXED_TASKS, len(self.pieces) // 2))
         return total_of(map_threads(share, cuts)) if len(cuts) > 1 else share(cuts[0])

@@ -13,16 +13,13 @@ from leanfit.core.block import Block
 from leanfit.core.interruptible import interruptible
 from leanfit.core.lazy import lazy
 from leanfit.core.problem import Problem
-from leanfit.core.runtime import checkpoint, map_threads, product
+from leanfit.core.runtime import FIXED_TASKS, checkpoint, map_threads, product
 from leanfit.fitting.least_squares import independent_factor
 from leanfit.fitting.scaling import Scaling
 
 # A tile of this many cells stays in cache between being rescaled and being multiplied.
 _TILE_CELLS = 1 << 17
 _LEAST_TILE_WIDTH = 256
-
-# Tiles go to this many tasks whatever the number of threads, so that rounding is the same.
-_TASKS = 4
 
 
 class CentredRows(NamedTuple):
@@ -143,7 +140,9 @@ class Reduced:
                 gram += np.matmul(tile, tile.T, out=term)
             return gram
 
-        return np.sum(map_threads(total, [cuts[k::_TASKS] for k in range(len(cuts))[:_TASKS]]), 0)
+        return np.sum(
+            map_threads(total, [cuts[k::FIXED_TASKS] for k in range(len(cuts))[:FIXED_TASKS]]), 0
+        )
 
     def combined(self, multipliers: Floats) -> Floats:
         """`multipliers @ Z`."""
