@@ -17,7 +17,7 @@ from leanfit.methods.shrinkage.kernels.cholesky import empty_cholesky, invert
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
 from leanfit.methods.shrinkage.losses import ColumnLoss
 from leanfit.methods.shrinkage.objective import Objective, by_column, group_norms, restricted
-from leanfit.methods.shrinkage.path import Solutions
+from leanfit.methods.shrinkage.path import Minima
 from leanfit.methods.shrinkage.solver import Solver
 
 # With more coefficients than this, the trace is taken at a few lambdas and interpolated.
@@ -33,23 +33,23 @@ _DOUBT = 0.5
 
 
 def degrees_of_freedom(
-    solver: Solver, solutions: Solutions, ranks: Callable[[Floats], Floats] | None
+    solver: Solver, minima: Minima, ranks: Callable[[Floats], Floats] | None
 ) -> Floats:
     """Of each solution, the intercept aside.
 
-    `ranks` orders the solutions by given degrees of freedom, for a criterion. Those that may
+    `ranks` orders the minima by given degrees of freedom, for a criterion. Those that may
     be the best then each get a trace of their own.
     """
-    sizes = np.count_nonzero(solutions.coef[:, 1:], axis=1).astype(float)
+    sizes = np.count_nonzero(minima.coef[:, 1:], axis=1).astype(float)
     if solver.l1_ratio == 1 and len(solver.penalty.l1) == solver.penalty.starts[-1]:
         return sizes
-    objective, columns = solver.objective_on(solutions.columns)
-    solutions, traces = solutions.on(columns), np.zeros(len(sizes))
+    objective, columns = solver.objective_on(minima.columns)
+    minima, traces = minima.on(columns), np.zeros(len(sizes))
     large = sizes > _MOST_AT_EVERY_LAMBDA
     for rows, traces_of in ((~large, _at_every_lambda), (large, _interpolated)):
         if rows.any():
-            traces[rows] = traces_of(objective, solutions.rows(np.flatnonzero(rows)))
-    rough = large | (not objective.loss.family.quadratic and not _is_cheap(objective, solutions))
+            traces[rows] = traces_of(objective, minima.rows(np.flatnonzero(rows)))
+    rough = large | (not objective.loss.family.quadratic and not _is_cheap(objective, minima))
     while True:
         df = np.clip(traces - solver.problem.intercept, 0, sizes)
         if ranks is None or not rough.any():
@@ -58,44 +58,44 @@ def degrees_of_freedom(
         may_win = ranks(np.maximum(df - doubt, 0)) <= ranks(df).min()
         if not (rivals := np.flatnonzero(rough & may_win).tolist()):
             return df
-        traces[rivals] = map_threads(partial(_trace, objective, solutions), rivals)
+        traces[rivals] = map_threads(partial(_trace, objective, minima), rivals)
         rough[rivals] = False
 
 
-def _is_cheap(objective: Objective, solutions: Solutions) -> bool:
-    return objective.loss.n * len(solutions.columns) ** 2 < _CHEAP_HESSIAN
+def _is_cheap(objective: Objective, minima: Minima) -> bool:
+    return objective.loss.n * len(minima.columns) ** 2 < _CHEAP_HESSIAN
 
 
-def _at_every_lambda(objective: Objective, solutions: Solutions) -> Floats:
-    count, is_cheap = len(solutions.lambdas), _is_cheap(objective, solutions)
+def _at_every_lambda(objective: Objective, minima: Minima) -> Floats:
+    count, is_cheap = len(minima.lambdas), _is_cheap(objective, minima)
     length = 1 if is_cheap and not objective.loss.family.quadratic else _RUN_LENGTH
-    runs = [solutions.rows(cut) for cut in slices(count, -(-count // length))]
+    runs = [minima.rows(cut) for cut in slices(count, -(-count // length))]
     traces = partial(_traces, objective)
     return np.concatenate(list(map(traces, runs)) if is_cheap else map_threads(traces, runs))
 
 
-def _interpolated(objective: Objective, solutions: Solutions) -> Floats:
+def _interpolated(objective: Objective, minima: Minima) -> Floats:
     """Traces at a few lambdas, carried to the others as a share of their coefficients."""
     from scipy.interpolate import PchipInterpolator
 
-    depths, counts = -np.log(solutions.lambdas + TINY), np.count_nonzero(solutions.coef, axis=1)
+    depths, counts = -np.log(minima.lambdas + TINY), np.count_nonzero(minima.coef, axis=1)
     is_knot = np.diff(np.floor(depths), prepend=-np.inf) > 0
     is_knot[np.argmax(depths)] = True
     knots = np.flatnonzero(is_knot)
-    shares = map_threads(partial(_trace, objective, solutions), knots.tolist()) / counts[knots]
+    shares = map_threads(partial(_trace, objective, minima), knots.tolist()) / counts[knots]
     if len(knots) > 1:
         shares = np.exp(PchipInterpolator(depths[knots], np.log(shares))(depths))
     return counts * shares
 
 
-def _trace(objective: Objective, solutions: Solutions, row: int) -> float:
-    is_huge = np.count_nonzero(solutions.coef[row]) > _MOST_EXACT
+def _trace(objective: Objective, minima: Minima, row: int) -> float:
+    is_huge = np.count_nonzero(minima.coef[row]) > _MOST_EXACT
     if is_huge and isinstance(objective.loss, ColumnLoss):
-        return _estimate(objective.penalty, objective.loss, solutions, row)
-    return _traces(objective, solutions.rows(slice(row, row + 1)))[0]
+        return _estimate(objective.penalty, objective.loss, minima, row)
+    return _traces(objective, minima.rows(slice(row, row + 1)))[0]
 
 
-def _traces(objective: Objective, run: Solutions) -> Floats:
+def _traces(objective: Objective, run: Minima) -> Floats:
     used = group_norms(objective.penalty, run.coef).max(axis=0) > 0
     used[0] = True
     penalty, columns = restricted(objective.penalty, used)
@@ -130,16 +130,16 @@ def _penalty_hessian(penalty: Penalty, lambda_: float, coef: Floats, active: Int
     return matrix
 
 
-def _estimate(penalty: Penalty, loss: ColumnLoss, solutions: Solutions, row: int) -> float:
+def _estimate(penalty: Penalty, loss: ColumnLoss, minima: Minima, row: int) -> float:
     """Hutchinson's estimate of the trace. A group's columns share its curvature evenly.
 
     Its variance grows with the side of the matrix, so that is the rows or the coefficients,
     whichever are fewer. All lambdas get the same random vectors, and err alike.
     """
-    coef, active = solutions.coef[row], _active(solutions.coef[row])
+    coef, active = minima.coef[row], _active(minima.coef[row])
     sizes, widths = np.maximum(group_norms(penalty, coef), 1e-100), np.diff(penalty.starts)
     curvatures = by_column(penalty, penalty.l2 + penalty.l1 / sizes * (1 - 1 / widths))
-    ridge, z = solutions.lambdas[row] * curvatures[active], loss.z[active]
+    ridge, z = minima.lambdas[row] * curvatures[active], loss.z[active]
     weights, rng = loss.row_weights(coef), np.random.default_rng(0)
 
     def times(vectors: Floats) -> Floats:

@@ -21,11 +21,11 @@ from leanfit.methods.keywords import PenaltyKeywords
 from leanfit.methods.shrinkage.anchoring import anchored, with_deviances
 from leanfit.methods.shrinkage.degrees_of_freedom import degrees_of_freedom
 from leanfit.methods.shrinkage.grid import penalty_grid, penalty_scaling
-from leanfit.methods.shrinkage.joint import JointSolver, suited
-from leanfit.methods.shrinkage.path import Solutions
+from leanfit.methods.shrinkage.joint import JointSolver, densified
+from leanfit.methods.shrinkage.path import Minima
 from leanfit.methods.shrinkage.relax import BLENDS, relaxed
 from leanfit.methods.shrinkage.row_space import RowSpace
-from leanfit.methods.shrinkage.signs import fit_within
+from leanfit.methods.shrinkage.signs import fit_with_signs
 from leanfit.methods.shrinkage.solution import PenaltySolution
 from leanfit.methods.shrinkage.solver import Solver
 
@@ -38,12 +38,12 @@ def penalised_path(
 ) -> PenaltySolution:
     """`grouped` is the method's default, which the keyword overrides."""
     if problem.family.joint:
-        problem = suited(problem, keywords)
+        problem = densified(problem, keywords)
     scaling, is_dense = penalty_scaling(problem, keywords, grouped), not problem.rows.sparse
     given, free, signs = problem, None, column_signs(problem, keywords.signs).astype(float)
     anchors = not (problem.family.quadratic or problem.family.joint)
     if scaling.free.any() and (anchors or (problem.family.joint and keywords.described)):
-        free = fit_within(problem, np.flatnonzero(scaling.free), signs)
+        free = fit_with_signs(problem, np.flatnonzero(scaling.free), signs)
         if anchors and free.diverges:
             problem = anchored(problem, free)
             scaling = penalty_scaling(problem, keywords, grouped)
@@ -96,32 +96,30 @@ def penalised_path(
 def _solved(
     solver: Solver, penalties: Floats, keywords: PenaltyKeywords, scorer: Scorer, by: str
 ) -> tuple[Path, tuple[str, ...]]:
-    solutions, df = solver.solve(penalties), penalties * np.nan
+    minima, df = solver.solve(penalties), penalties * np.nan
 
     def ranks(df: Floats) -> Floats:
-        path = solver.path_of(solutions, df)
+        path = solver.path_of(minima, df)
         return scorer.ranks(by, path.deviance, path.size, path.df)
 
     if keywords.described:
-        df = degrees_of_freedom(solver, solutions, ranks if by in CRITERIA else None)
+        df = degrees_of_freedom(solver, minima, ranks if by in CRITERIA else None)
     if keywords.relax:
-        solutions, df = relaxed(solver, solutions, df)
-    notes = _unconverged(solutions, solver.null_loss, keywords)
-    return solver.path_of(solutions, df), notes
+        minima, df = relaxed(solver, minima, df)
+    notes = _unconverged(minima, solver.null_loss, keywords)
+    return solver.path_of(minima, df), notes
 
 
-def _unconverged(
-    solutions: Solutions, null_loss: float, keywords: PenaltyKeywords
-) -> tuple[str, ...]:
+def _unconverged(minima: Minima, null_loss: float, keywords: PenaltyKeywords) -> tuple[str, ...]:
     """Warn of fits whose gap is above `tol`, and give the same words for the summary."""
     tol, where = keywords.tol, "" if keywords.described else " in a fold"
-    failed = ~(solutions.gap <= tol * null_loss)
+    failed = ~(minima.gap <= tol * null_loss)
     if not failed.any():
         return ()
     message = (
         f"{failed.sum()} of {len(failed)} fits{where} did not converge, from "
-        f"penalty {solutions.lambdas[failed][0]:.3g} down: the duality gap stopped at up to "
-        f"{solutions.gap.max() / null_loss:.1e}, above tol={tol:g}. Raise tol or the penalty."
+        f"penalty {minima.lambdas[failed][0]:.3g} down: the duality gap stopped at up to "
+        f"{minima.gap.max() / null_loss:.1e}, above tol={tol:g}. Raise tol or the penalty."
     )
     warnings.warn(message, LeanfitWarning, stacklevel=2)
     return (message,)
@@ -134,7 +132,7 @@ def _unpenalised_end(problem: Problem, solver: Solver, signs: Floats) -> Fit:
         # The last coordinates are the columns, however many intercepts come first.
         end = solver.solve(np.zeros(1)).trimmed().columns
         used = used[(signs == 0) | np.isin(used + solver.penalty.starts[-1] - problem.p, end)]
-    fit = finite_fit(problem, fit_within(problem, used, signs))
+    fit = finite_fit(problem, fit_with_signs(problem, used, signs))
     if fit.coef.ndim == 1:
         return fit
     # As the penalty does, make the classes' coefficients sum to 0.

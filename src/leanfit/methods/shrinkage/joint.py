@@ -25,14 +25,14 @@ from leanfit.methods.shrinkage.grid import elastic_span
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
 from leanfit.methods.shrinkage.losses import Loss, Values
 from leanfit.methods.shrinkage.objective import Objective, penalty_of
-from leanfit.methods.shrinkage.path import Solutions, solve_path
+from leanfit.methods.shrinkage.path import Minima, solve_path
 from leanfit.methods.shrinkage.solver import Solver
 
 _MOST_CELLS_FILLED = 1 << 27
 _MANY_SLOPES = 60
 
 
-def suited(problem: Problem, keywords: PenaltyKeywords) -> Problem:
+def densified(problem: Problem, keywords: PenaltyKeywords) -> Problem:
     """The problem with dense rows, unless it cannot be solved."""
     family = problem.family
     assert isinstance(family, JointLikelihood)
@@ -138,13 +138,13 @@ class JointSolver(Solver):
         curvatures = curvatures * max(own.sum() / max(len(own), 1), 1e-12)
         return elastic_span(*self._entries, curvatures, self.problem.n, self.l1_ratio)
 
-    def path_of(self, solutions: Solutions, df: Floats) -> Path:
+    def path_of(self, minima: Minima, df: Floats) -> Path:
         """`size` and `df` count columns, however many slopes each has."""
         loss, m = self.loss, self.loss.sample.predictors
-        owners = (solutions.columns[solutions.columns >= loss.intercepts] - loss.intercepts) // m
+        owners = (minima.columns[minima.columns >= loss.intercepts] - loss.intercepts) // m
         columns = np.unique(owners)
         places = np.append(np.arange(loss.intercepts), loss.idle + loss.sample.places(columns))
-        positions, scaling = solutions.on(places).coef, self.column_scaling.on(columns)
+        positions, scaling = minima.on(places).coef, self.column_scaling.on(columns)
         slopes = positions[:, loss.intercepts :].reshape(len(positions), len(columns), m)
         size = slopes.any(axis=2).sum(axis=1)
         own = scaling.unscaled(slopes.mT).mT.reshape(len(positions), len(columns) * m)
@@ -157,9 +157,9 @@ class JointSolver(Solver):
         models = [model_at(loss.sample, row, scaling.mean, ones) for row in rows]
         intercept, coef = (np.array(part)[:-1] for part in zip(*models, strict=True))
         df = np.maximum(df - (loss.intercepts - 1), 0) / m
-        return Path(columns, coef, intercept, 2 * self.weight * solutions.loss, size, df)
+        return Path(columns, coef, intercept, 2 * self.weight * minima.loss, size, df)
 
-    def _path(self, lambdas: Floats) -> Iterator[Solutions]:
+    def _path(self, lambdas: Floats) -> Iterator[Minima]:
         return solve_path(self.objective_on(self.start.columns)[0], lambdas, self.start)
 
 

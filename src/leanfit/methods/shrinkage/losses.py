@@ -39,7 +39,7 @@ class Loss(ABC):
     family: Likelihood
     n: int
     dear_passes = False
-    # Whether `walked` serves it.
+    # Whether `predictor_corrector` serves it.
     is_walked = False
     # Of a gradient, as a share of the largest that it could be.
     rounding = LOSS_ROUNDING

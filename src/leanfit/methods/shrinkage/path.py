@@ -8,10 +8,10 @@ import numpy as np
 from leanfit.core.arrays import Floats, Ints
 from leanfit.methods.shrinkage.newton import minimised
 from leanfit.methods.shrinkage.objective import Objective
-from leanfit.methods.shrinkage.proximal import accelerated
+from leanfit.methods.shrinkage.proximal import fista
 from leanfit.methods.shrinkage.quadratic import QuadraticModel
-from leanfit.methods.shrinkage.undamped import approached
-from leanfit.methods.shrinkage.walk import WIDEST, walked
+from leanfit.methods.shrinkage.undamped import full_newton
+from leanfit.methods.shrinkage.walk import WIDEST, predictor_corrector
 
 # Up to this many cells a step takes longer to call than to compute, so all lambdas share each step.
 _SMALL = 30_000
@@ -19,7 +19,7 @@ _SMALL = 30_000
 _HEAD_START = 1e-8
 
 
-class Solutions(NamedTuple):
+class Minima(NamedTuple):
     """One row for each lambda. Coordinates other than `columns` are zero."""
 
     columns: Ints
@@ -28,16 +28,16 @@ class Solutions(NamedTuple):
     loss: Floats
     gap: Floats
 
-    def rows(self, rows: slice | Ints) -> "Solutions":
-        return Solutions(self.columns, *[values[rows] for values in self[1:]])
+    def rows(self, rows: slice | Ints) -> "Minima":
+        return Minima(self.columns, *[values[rows] for values in self[1:]])
 
-    def trimmed(self) -> "Solutions":
+    def trimmed(self) -> "Minima":
         """Without the coordinates that are zero in all rows."""
         used = self.coef.any(axis=0)
         return self._replace(columns=self.columns[used], coef=self.coef.compress(used, axis=1))
 
-    def on(self, columns: Ints) -> "Solutions":
-        """The same solutions over these ascending columns, less whatever lies outside them."""
+    def on(self, columns: Ints) -> "Minima":
+        """The same minima over these ascending columns, less whatever lies outside them."""
         if np.array_equal(columns, self.columns):
             return self
         places = np.minimum(np.searchsorted(columns, self.columns), len(columns) - 1)
@@ -47,13 +47,13 @@ class Solutions(NamedTuple):
         return self._replace(columns=columns, coef=coef)
 
 
-def joined(parts: list[Solutions]) -> Solutions:
-    """The rows of solutions over the same columns."""
-    return Solutions(parts[0].columns, *map(np.concatenate, list(zip(*parts, strict=True))[1:]))
+def joined(parts: list[Minima]) -> Minima:
+    """The rows of minima over the same columns."""
+    return Minima(parts[0].columns, *map(np.concatenate, list(zip(*parts, strict=True))[1:]))
 
 
-def solve_path(objective: Objective, lambdas: Floats, known: Solutions) -> Iterator[Solutions]:
-    """Solutions for runs of the lambdas, in order. `known` ends with the nearest to the first.
+def solve_path(objective: Objective, lambdas: Floats, known: Minima) -> Iterator[Minima]:
+    """Minima for runs of the lambdas, in order. `known` ends with the nearest to the first.
 
     A quick solver goes first, and the safe one ends its work.
     """
@@ -64,17 +64,19 @@ def solve_path(objective: Objective, lambdas: Floats, known: Solutions) -> Itera
         if (rest := ~(gap <= objective.goal)).any():
             points = minimised(objective, batch[rest], coef[rest])
             coef[rest], loss[rest], gap[rest] = points.coef, points.loss, points.gap
-        found = Solutions(known.columns, batch, coef, loss, gap)
+        found = Minima(known.columns, batch, coef, loss, gap)
         known = joined([known.rows(slice(-1, None)), found.rows(slice(-2, None))])
         yield found
 
 
-def _quickly(objective: Objective, lambdas: Floats, known: Solutions) -> tuple[Floats, Floats]:
+def _quickly(objective: Objective, lambdas: Floats, known: Minima) -> tuple[Floats, Floats]:
     """Coefficients for some first lambdas, and estimates of their objective's excess."""
     loss, last = objective.loss, known.coef[-1]
     goal = objective.goal * (_HEAD_START if objective.certified else 1)
     if walks := loss.is_walked and np.count_nonzero(last) < 0.8 * WIDEST:
-        coef, excess = walked(objective, np.append(known.lambdas[-1], lambdas), last, goal)
+        coef, excess = predictor_corrector(
+            objective, np.append(known.lambdas[-1], lambdas), last, goal
+        )
         if len(coef):
             return coef, excess
     lambdas = lambdas[: _batch_length(objective, last)]
@@ -86,7 +88,7 @@ def _quickly(objective: Objective, lambdas: Floats, known: Solutions) -> tuple[F
             coef = QuadraticModel(objective, start).minima(start)
     elif not walks and not loss.is_too_wide(int(np.count_nonzero(coef[-1]))):
         many = objective.penalty.l1.any() and loss.has_many_groups(coef[-1])
-        coef, excess = (accelerated if many else approached)(objective, lambdas, coef, goal)
+        coef, excess = (fista if many else full_newton)(objective, lambdas, coef, goal)
     return loss.admitted(coef, last), excess
 
 
@@ -107,8 +109,8 @@ def _batch_length(objective: Objective, coef: Floats) -> int:
     return int(np.clip(loss.n // (2 * size + 2), 8, 12)) if size > 1 else 5
 
 
-def _predicted(known: Solutions, lambdas: Floats, intercepts: int) -> Floats:
-    """Continue the line through the last two solutions, stopping each coefficient at zero."""
+def _predicted(known: Minima, lambdas: Floats, intercepts: int) -> Floats:
+    """Continue the line through the last two minima, stopping each coefficient at zero."""
     last = known.coef[-1]
     if len(known.lambdas) < 2 or known.lambdas[-2] <= known.lambdas[-1]:
         return np.tile(last, (len(lambdas), 1))

@@ -26,10 +26,10 @@ _NEARLY_ACTIVE = 0.97
 _CAUTION = 30
 
 
-def accelerated(
+def fista(
     objective: Objective, lambdas: Floats, start: Floats, goal: float
 ) -> tuple[Floats, Floats]:
-    """As `approached`: coefficients, and an estimate of their objective's excess over the least."""
+    """As `full_newton`: coefficients, and an estimate of their objective's excess."""
     penalty, coef, excess = objective.penalty, start.copy(), np.full(len(lambdas), np.inf)
     rough_goal = ROUGH_UNTIL * objective.null_loss
     playing = np.zeros(len(penalty.l1), dtype=bool)

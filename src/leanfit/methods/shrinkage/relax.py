@@ -17,8 +17,8 @@ from leanfit.fitting.models import fit_model
 from leanfit.fitting.scaling import Scaling
 from leanfit.methods.shrinkage.newton import unpenalised
 from leanfit.methods.shrinkage.objective import by_column
-from leanfit.methods.shrinkage.path import Solutions
-from leanfit.methods.shrinkage.signs import fit_within
+from leanfit.methods.shrinkage.path import Minima
+from leanfit.methods.shrinkage.signs import fit_with_signs
 from leanfit.methods.shrinkage.solver import Solver
 
 # The refit's share in each of a penalty's rows.
@@ -27,10 +27,10 @@ BLENDS = np.linspace(0, 1, 5)
 _LEAST_SPARE = 3
 
 
-def relaxed(solver: Solver, solutions: Solutions, df: Floats) -> tuple[Solutions, Floats]:
+def relaxed(solver: Solver, minima: Minima, df: Floats) -> tuple[Minima, Floats]:
     """One row for each solution and blend, with its degrees of freedom, which blend likewise."""
-    objective, columns = solver.objective_on(solutions.columns)
-    wider = solutions.on(columns)
+    objective, columns = solver.objective_on(minima.columns)
+    wider = minima.on(columns)
     supports = wider.coef != 0
     supports[:, 0] = True
     sizes = supports.sum(axis=1) - 1
@@ -46,7 +46,7 @@ def relaxed(solver: Solver, solutions: Solutions, df: Floats) -> tuple[Solutions
         points = unpenalised(objective, support, start) if signs[support[1:]].any() else None
         used = np.flatnonzero(points.coef[0, 1:] if points else support[1:])
         if scaled and fit_model(scaled, used).diverges:
-            fit = fit_within(scaled, used, signs)
+            fit = fit_with_signs(scaled, used, signs)
             fit, position = finite_fit(scaled, fit), np.zeros(len(support))
             position[0], position[1 + fit.columns] = fit.intercept, fit.coef
             return position, fit.deviance / (2 * solver.weight), 0.0
@@ -64,9 +64,9 @@ def relaxed(solver: Solver, solutions: Solutions, df: Floats) -> tuple[Solutions
             loss[row, 1:-1] = objective.loss.values(coef[row, 1:-1]).loss
             gap[row, 1:] = np.maximum(gap[row, 1:], end_gap)
     lambdas = wider.lambdas.repeat(len(BLENDS))
-    blends = Solutions(columns, lambdas, coef.reshape(-1, len(columns)), loss.ravel(), gap.ravel())
+    blends = Minima(columns, lambdas, coef.reshape(-1, len(columns)), loss.ravel(), gap.ravel())
     blended_df = df[:, None] + BLENDS * (refitted * (sizes - df))[:, None]
-    return blends.on(solutions.columns), blended_df.ravel()
+    return blends.on(minima.columns), blended_df.ravel()
 
 
 def _scaled_if_separated(solver: Solver, columns: Ints, used: Bools) -> Problem | None:

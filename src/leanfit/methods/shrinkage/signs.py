@@ -9,7 +9,7 @@ from leanfit.fitting.fit import Fit
 from leanfit.fitting.models import fit_model
 
 
-def fit_within(problem: Problem, columns: Ints, signs: Floats) -> Fit:
+def fit_with_signs(problem: Problem, columns: Ints, signs: Floats) -> Fit:
     """The fit of these columns, less any whose estimate, Firth's if need be, has a wrong sign.
 
     That is the minimum within the signs if the columns are those which that minimum uses.

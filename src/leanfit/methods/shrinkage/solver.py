@@ -33,7 +33,7 @@ from leanfit.methods.shrinkage.objective import (
     pulls,
     restricted,
 )
-from leanfit.methods.shrinkage.path import Solutions, joined, solve_path
+from leanfit.methods.shrinkage.path import Minima, joined, solve_path
 from leanfit.methods.shrinkage.row_loss import RowLoss
 from leanfit.methods.shrinkage.single_precision import SingleLoss, is_worth_a_copy
 from leanfit.methods.shrinkage.working_sets import Screen, screened_path
@@ -104,8 +104,8 @@ class Solver:
             )
         return elastic_span(*self._entries, curvatures, self.problem.n, self.l1_ratio)
 
-    def solve(self, lambdas: Floats) -> Solutions:
-        """The solutions at these descending penalties, over the coordinates that some use."""
+    def solve(self, lambdas: Floats) -> Minima:
+        """The minima at these descending penalties, over the coordinates that some use."""
         top = self._entries[0].max(initial=0) / (self.l1_ratio or 1)
         is_null = (lambdas >= top) & (self.l1_ratio > 0)
         nulls = self.start.rows(np.zeros(is_null.sum(), dtype=np.int64))
@@ -121,15 +121,15 @@ class Solver:
         columns = self._whole_groups(np.concatenate([part.columns for part in found]))[1]
         return joined([part.on(columns) for part in found])
 
-    def path_of(self, solutions: Solutions, df: Floats) -> Path:
+    def path_of(self, minima: Minima, df: Floats) -> Path:
         """The fits in the data's own units."""
-        columns, slopes = solutions.columns[1:] - 1, solutions.coef[:, 1:]
+        columns, slopes = minima.columns[1:] - 1, minima.coef[:, 1:]
         scaling = self.scaling.on(columns)
         coef = scaling.unscaled(slopes)
-        intercept = self.shift + solutions.coef[:, 0] - coef @ scaling.mean
-        deviance = 2 * self.weight * solutions.loss
+        intercept = self.shift + minima.coef[:, 0] - coef @ scaling.mean
+        deviance = 2 * self.weight * minima.loss
         path = Path(columns, coef, intercept, deviance, np.count_nonzero(slopes, axis=1), df)
-        close = np.flatnonzero(solutions.loss * SAFE_CONDITION < self.null_loss).tolist()
+        close = np.flatnonzero(minima.loss * SAFE_CONDITION < self.null_loss).tolist()
         if self.problem.family.quadratic and close and self.certified:
             # A nearly perfect fit cancels in the Gram matrix.
             path.deviance[close] = with_deviances(self.problem, path.take(close)).deviance
@@ -141,7 +141,7 @@ class Solver:
         marks[0] = marks[columns] = 1
         return restricted(self.penalty, group_norms(self.penalty, marks) > 0)
 
-    def _path(self, lambdas: Floats) -> Iterator[Solutions]:
+    def _path(self, lambdas: Floats) -> Iterator[Minima]:
         objective = self.objective_on(self.start.columns)[0]
         if self.screen is None:
             if isinstance(objective.loss, RowLoss) and is_worth_a_copy(self.problem, self.scaling):
@@ -168,7 +168,7 @@ class Solver:
         weights = penalty.l1[used] / self.l1_ratio
         return norms[used] / weights, lengths[used] / weights
 
-    def _free_fit(self, intercept: float | Floats) -> tuple[Solutions, Floats]:
+    def _free_fit(self, intercept: float | Floats) -> tuple[Minima, Floats]:
         """The fit of the unpenalised columns alone, and the gradients of all coordinates there."""
         free = np.append(True, self.scaling.free)
         objective, columns = self.objective_on(np.flatnonzero(free))
@@ -179,7 +179,7 @@ class Solver:
             points = unpenalised(objective, free[columns], coef[0])
         else:
             points = objective.at(np.zeros(1), coef)._replace(gap=np.zeros(1))
-        start = Solutions(columns, np.zeros(1), points.coef, points.loss, points.gap)
+        start = Minima(columns, np.zeros(1), points.coef, points.loss, points.gap)
         if self.screen is None:
             return start, points.gradient
         assert isinstance(objective.loss, ColumnLoss)

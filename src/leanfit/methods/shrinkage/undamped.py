@@ -16,7 +16,7 @@ from leanfit.methods.shrinkage.objective import ROUGH_UNTIL, Objective, group_no
 from leanfit.methods.shrinkage.quadratic import QuadraticModel
 
 
-def approached(
+def full_newton(
     objective: Objective, lambdas: Floats, start: Floats, goal: float
 ) -> tuple[Floats, Floats]:
     """Coefficients for each lambda, and an estimate of their objective's excess over the least.

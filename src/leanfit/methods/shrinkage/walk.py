@@ -8,7 +8,7 @@ from leanfit.core.arrays import Floats
 from leanfit.core.interruptible import interruptible
 from leanfit.core.likelihood import Likelihood
 from leanfit.methods.shrinkage.kernels.active_set import new_active_set
-from leanfit.methods.shrinkage.kernels.following import Walk, follow
+from leanfit.methods.shrinkage.kernels.following import PredictorCorrector, follow
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
 from leanfit.methods.shrinkage.kernels.tabulated import CELLS_PER_UNIT, Tabulated
 from leanfit.methods.shrinkage.losses import ColumnLoss
@@ -22,10 +22,10 @@ _REACH = 128
 _TABLE_ERROR = 1e-8
 
 
-def walked(
+def predictor_corrector(
     objective: Objective, lambdas: Floats, start: Floats, goal: float
 ) -> tuple[Floats, Floats]:
-    """As `approached`, but only for as many of the lambdas as went well, which may be none.
+    """As `full_newton`, but only for as many of the lambdas as went well, which may be none.
 
     `start` is the solution at the first lambda, and is not returned.
     """
@@ -36,7 +36,7 @@ def walked(
     coef, excess = np.zeros((len(lambdas), p)), np.zeros(len(lambdas))
     coef[0] = start
     gradient, earlier_gradient, point = np.zeros((3, p))
-    walk = Walk(
+    walk = PredictorCorrector(
         penalty,
         lambdas,
         coef,

@@ -2,7 +2,7 @@
 
 A run of lambdas is solved on the columns that are likely to matter. They are chosen as by the
 strong rule (Tibshirani et al. 2012), but from each gradient's own trend instead of a bound on it.
-One product with the whole design then checks the KKT conditions, and the solutions stand up to the
+One product with the whole design then checks the KKT conditions, and the minima stand up to the
 first that another column violates. Where none does, the working set's duality gap is the whole one.
 """
 
@@ -21,7 +21,7 @@ from leanfit.fitting.scaling import Scaling
 from leanfit.methods.shrinkage.kernels.penalty import Penalty
 from leanfit.methods.shrinkage.losses import ColumnLoss
 from leanfit.methods.shrinkage.objective import BARRED, Objective, group_norms, pulls, restricted
-from leanfit.methods.shrinkage.path import Solutions, joined, solve_path
+from leanfit.methods.shrinkage.path import Minima, joined, solve_path
 
 _SHORTEST_RUN, _LONGEST_RUN = 4, 16
 # A run is shortened until the groups whose gradients may reach this share of the penalty all fit.
@@ -96,8 +96,8 @@ class Screen:
 
 
 def screened_path(
-    screen: Screen, whole: Objective, lambdas: Floats, known: Solutions, gradients: Floats
-) -> Iterator[Solutions]:
+    screen: Screen, whole: Objective, lambdas: Floats, known: Minima, gradients: Floats
+) -> Iterator[Minima]:
     """Like `solve_path`. `gradients` are those of all coordinates at the `known` solution."""
     penalty, known_lambdas = (
         _without_copies(screen, whole.penalty, gradients[-1]),
@@ -153,7 +153,7 @@ def _ties(values: Floats) -> Bools:
 def _check(
     screen: Screen, penalty: Penalty, groups: Bools, run: Floats, scores: Floats
 ) -> tuple[int, Bools, Floats]:
-    """How many solutions stand, the groups that violate the rest, and gradients at `_ends`."""
+    """How many minima stand, the groups that violate the rest, and gradients at `_ends`."""
     gradients = screen.gradients(scores)
     sound, violators = 0, np.zeros(len(groups), dtype=bool)
     for lambda_, gradient in zip(run, gradients, strict=True):
@@ -163,11 +163,11 @@ def _check(
 
 
 def _ends(sound: int) -> list[int]:
-    """The two solutions that the gradients' trend is taken from."""
+    """The two minima that the gradients' trend is taken from."""
     return [max(0, sound - 5), sound - 1]
 
 
-def _used_groups(penalty: Penalty, known: Solutions) -> Bools:
+def _used_groups(penalty: Penalty, known: Minima) -> Bools:
     used = np.zeros(penalty.starts[-1])
     used[known.columns] = known.coef[-1] != 0
     return group_norms(penalty, used) > 0

@@ -37,7 +37,7 @@ _IN_PLAY = 0.85
 _NEARLY_ACTIVE = 0.99
 
 
-class Walk(NamedTuple):
+class PredictorCorrector(NamedTuple):
     """The first of the lambdas is solved already."""
 
     penalty: Penalty
@@ -55,7 +55,9 @@ class Walk(NamedTuple):
 
 
 @scalar_kernel
-def follow(w: Walk, rows: Tabulated, room: ActiveSet, goal: float, null_loss: float) -> int:
+def follow(
+    w: PredictorCorrector, rows: Tabulated, room: ActiveSet, goal: float, null_loss: float
+) -> int:
     """Fill in solutions for as long as the steps converge, and return how many there are.
 
     `room` is for the groups in play.
@@ -111,7 +113,7 @@ def follow(w: Walk, rows: Tabulated, room: ActiveSet, goal: float, null_loss: fl
 
 
 @scalar_helper
-def _extrapolate(w: Walk, row: int) -> None:
+def _extrapolate(w: PredictorCorrector, row: int) -> None:
     lambdas, last, earlier, ahead = w.lambdas, w.coef[row - 1], w.coef[max(row - 2, 0)], 0.0
     if row > 1 and lambdas[row - 2] > lambdas[row - 1]:
         ahead = min((lambdas[row - 1] - lambdas[row]) / (lambdas[row - 2] - lambdas[row - 1]), 2.0)
@@ -123,7 +125,7 @@ def _extrapolate(w: Walk, row: int) -> None:
 
 
 @scalar_helper
-def _covers(w: Walk, lambda_: float) -> bool:
+def _covers(w: PredictorCorrector, lambda_: float) -> bool:
     """Whether all the groups that may move are in play."""
     lacking = False
     for group in each(len(w.playing)):
@@ -133,7 +135,9 @@ def _covers(w: Walk, lambda_: float) -> bool:
 
 
 @scalar_helper
-def _choose(w: Walk, room: ActiveSet, lambda_: float, coef: Floats) -> tuple[int, int]:
+def _choose(
+    w: PredictorCorrector, room: ActiveSet, lambda_: float, coef: Floats
+) -> tuple[int, int]:
     """Count the groups and columns in play, and pack them in the room if they fit."""
     penalty, part, groups, width, others = w.penalty, room.penalty, 0, 0, len(coef)
     for group in each(len(w.playing)):
@@ -180,7 +184,7 @@ def _restarted(s: ActiveSet, groups: int, k: int) -> ActiveSet:
 
 
 @scalar_helper
-def _pose(w: Walk, hessian: Floats, lambda_: float, stretch: float) -> None:
+def _pose(w: PredictorCorrector, hessian: Floats, lambda_: float, stretch: float) -> None:
     """Pack the quadratic about the point.
 
     Along a path the Hessian changes mostly in size, for which all else is multiplied by `stretch`.
@@ -195,7 +199,9 @@ def _pose(w: Walk, hessian: Floats, lambda_: float, stretch: float) -> None:
 
 
 @scalar_helper
-def _take_step(w: Walk, s: ActiveSet, lambda_: float, coef: Floats, stretch: float) -> float:
+def _take_step(
+    w: PredictorCorrector, s: ActiveSet, lambda_: float, coef: Floats, stretch: float
+) -> float:
     """Move `coef` and the gradient to the quadratic's minimum. Return the Newton decrement."""
     k, columns = len(s.coef), w.columns
     start, gradient = w.packed[1, :k], w.packed[2, :k]
@@ -211,7 +217,7 @@ def _take_step(w: Walk, s: ActiveSet, lambda_: float, coef: Floats, stretch: flo
 
 
 @scalar_helper
-def _stiffness(w: Walk, k: int, stretch: float, passes: int) -> float:
+def _stiffness(w: PredictorCorrector, k: int, stretch: float, passes: int) -> float:
     """The quadratic's curvature since the pass before, over the loss's. Too much hides errors."""
     assumed, met = 0.0, 0.0
     for j in each(k):
