@@ -92,8 +92,9 @@ def _term_factors(terms: Terms, given: Any) -> Floats:
 def _is_by_position(given: object, terms: Terms) -> bool:
     """Whether this is a Series whose index holds numbers that are not the terms' names."""
     index = getattr(given, "index", None)
-    is_numbered = index is not None and index.dtype.kind == "i"
-    return is_numbered and not set(map(str, index)) <= set(terms.names)
+    if index is None or index.dtype.kind != "i":
+        return False
+    return not set(map(str, index)) <= set(terms.names)
 
 
 def _nonnegative(values: Any, name: str) -> Floats:
