@@ -46,10 +46,9 @@ def held_out_measures(
 
 
 def _from_moments(path: Path, moments: Moments) -> Floats | None:
+    if len(path.columns) < len(moments.mean) - 1:
+        moments = moments.with_columns(path.columns)
     gram, mean = moments.gram, moments.mean
-    if len(path.columns) < len(mean) - 1:
-        used = np.append(path.columns, len(mean) - 1)
-        gram, mean = gram[np.ix_(used, used)], mean[used]
     norms = np.sqrt(np.abs(gram.diagonal()))
     errors = np.empty(len(path))
     for some in slices(len(path), 1 + path.coef.size // _CELLS_AT_ONCE):

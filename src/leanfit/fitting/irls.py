@@ -24,7 +24,7 @@ from leanfit.core.tolerances import CONVERGED, LEAST_CURVATURE
 from leanfit.fitting.basis import OrthogonalBasis, linear_predictor, orthogonal_basis
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.least_squares import independent_columns
-from leanfit.fitting.newton import LONG_STEP, MOST_STEPS, Newton, least_deviance
+from leanfit.fitting.newton import LONG_STEP, MOST_STEPS, Newton, least_deviance, near_responses
 from leanfit.fitting.separation import find_separation, separated_rows
 from leanfit.fitting.within import Within
 from leanfit.fitting.within_glm import fit_within
@@ -187,12 +187,8 @@ def _sums_at(family: Likelihood, position: Floats, block: Block) -> Sums:
 
 
 def _sums_near_responses(family: Likelihood, mean_response: float, block: Block) -> Sums:
-    eta, weights = family.link((block.y + mean_response) / 2), block.weights_or_ones
-    score, curvature = family.derivatives(block.y, eta).score, family.information(eta)
-    if block.offset is not None:
-        eta = eta - block.offset
-    right_side = (weights * (curvature * eta + score)) @ block.x
-    return Sums(np.nan, right_side, weighted_gram(block.x, weights * curvature), 0)
+    weights, weighted = near_responses(family, mean_response, block)
+    return Sums(np.nan, weighted @ block.x, weighted_gram(block.x, weights), 0)
 
 
 def weighted_gram(x: Floats, weights: Floats) -> Floats:

@@ -54,7 +54,11 @@ def fit_least_squares(problem: Problem, columns: Ints) -> Fit:
     stand_in = None if narrow is problem else narrow.stand_in
     if stand_in and (fewer := stand_in.narrow_columns(columns)) is not None:
         return restored_fit(narrow, fit_least_squares(narrow, fewer))
-    columns, factor = independent_factor(problem, columns)
+    return fit_of_factor(problem, *independent_factor(problem, columns))
+
+
+def fit_of_factor(problem: Problem, columns: Ints, factor: Floats) -> Fit:
+    """`factor` is the square R of [those columns, target]."""
     coef = lapack.dtrtrs(factor[:-1, :-1], factor[:-1, -1])[0] if len(columns) else np.empty(0)
     return Fit(
         columns, coef, float(intercept_of(problem, columns, coef)), float(factor[-1, -1] ** 2)

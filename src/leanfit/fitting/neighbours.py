@@ -115,9 +115,16 @@ class Neighbours:
             return np.zeros((len(at), len(self.z))), np.zeros(len(at))
         pairs = counts[:, :, None] & counts[:, None, :]
         blocks = np.where(pairs, self.inverse[at[:, :, None], at[:, None, :]], np.eye(at.shape[1]))
-        coef = self.coef[at] * counts
-        multipliers = solved_each(blocks, coef, np.einsum("gjj->gj", blocks))
-        return -np.einsum("gj,gjk->gk", multipliers, self.inverse[at]), np.vecdot(multipliers, coef)
+        return wald_moves(blocks, self.inverse[at], self.coef[at] * counts)
+
+
+def wald_moves(blocks: Floats, rows: Floats, coef: Floats) -> tuple[Floats, Floats]:
+    """The move that sets each group's coefficients to 0, and its Wald statistic.
+
+    `rows` are each group's rows of the inverse Hessian, and `blocks` their own columns of those.
+    """
+    multipliers = solved_each(blocks, coef, np.einsum("gjj->gj", blocks))
+    return -np.einsum("gj,gjk->gk", multipliers, rows), np.vecdot(multipliers, coef)
 
 
 def by_width(groups: Groups, most: int) -> list[tuple[Ints, Ints]]:

@@ -10,6 +10,8 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from leanfit.core.arrays import Floats
+from leanfit.core.block import Block
+from leanfit.core.likelihood import Likelihood
 from leanfit.core.runtime import checkpoint
 from leanfit.core.tolerances import CONVERGED, PROVEN
 
@@ -94,3 +96,12 @@ class Newton(ABC, Generic[Sums]):
             return False
         self.position, self.sums = self.position + step, sums
         return True
+
+
+def near_responses(family: Likelihood, mean_response: float, block: Block) -> tuple[Floats, Floats]:
+    """IRLS's weights, and those times its working response, at responses shrunk to their mean."""
+    eta, weights = family.link((block.y + mean_response) / 2), block.weights_or_ones
+    score, curvature = family.derivatives(block.y, eta).score, family.information(eta)
+    if block.offset is not None:
+        eta = eta - block.offset
+    return weights * curvature, weights * (curvature * eta + score)

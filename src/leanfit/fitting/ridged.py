@@ -20,7 +20,7 @@ from leanfit.core.tolerances import DEPENDENT, TINY
 from leanfit.fitting.basis import OrthogonalBasis, orthogonal_basis
 from leanfit.fitting.fit import Fit
 from leanfit.fitting.irls import Irls, ResponseFacts, Sums, response_facts, warn_unconverged
-from leanfit.fitting.least_squares import intercept_of
+from leanfit.fitting.least_squares import fit_of_factor
 from leanfit.fitting.scaling import Scaling
 
 # A row's curvature is raised to this share of the mean, which keeps its working response finite.
@@ -98,10 +98,7 @@ class RidgedProblem(Problem):
         columns = columns[self.usable[columns]]
         if not self.family.quadratic:
             return self._fit_glm(columns, start)
-        factor = triangular(self.working_design(columns))
-        coef = lapack.dtrtrs(factor[:-1, :-1], factor[:-1, -1])[0] if len(columns) else np.empty(0)
-        intercept = float(intercept_of(self, columns, coef))
-        return Fit(columns, coef, intercept, float(factor[-1, -1] ** 2))
+        return fit_of_factor(self, columns, triangular(self.working_design(columns)))
 
     def working_design(self, columns: Ints, near: Fit | None = None) -> Floats:
         """These columns and a target, whose sum of squares is that of an IRLS step from `near`.

@@ -13,7 +13,7 @@ from leanfit.core.likelihood import Likelihood
 from leanfit.core.moments import triangular
 from leanfit.core.tolerances import CONVERGED, DEPENDENT, LEAST_CURVATURE
 from leanfit.fitting.fit import Fit
-from leanfit.fitting.newton import LONG_STEP, Newton, least_deviance
+from leanfit.fitting.newton import LONG_STEP, Newton, least_deviance, near_responses
 from leanfit.fitting.separation import NEGLIGIBLE, separated_rows
 from leanfit.fitting.within import Information, Within
 
@@ -50,12 +50,8 @@ def fit_within(
 
 def start_within(family: Likelihood, within: Within, mean: float) -> Floats:
     """Regress shrunken responses on the columns, which is a sound start with any offset."""
-    block = within.block
-    eta, weights = family.link((block.y + mean) / 2), block.weights_or_ones
-    score, curvature = family.derivatives(block.y, eta).score, family.information(eta)
-    eta = eta if block.offset is None else eta - block.offset
-    products = within.products(weights * (curvature * eta + score))
-    return Information(within, weights * curvature).solve(products)
+    weights, weighted = near_responses(family, mean, within.block)
+    return Information(within, weights).solve(within.products(weighted))
 
 
 class _Sums(NamedTuple):

@@ -22,7 +22,7 @@ from leanfit.fitting.joint.newton import (
     null_position,
     tolerance_of,
 )
-from leanfit.fitting.neighbours import Forecast, Groups, by_width, solved_each
+from leanfit.fitting.neighbours import Forecast, Groups, by_width, solved_each, wald_moves
 from leanfit.fitting.variances import means_and_variances
 
 # Further columns whose Hessian is found together with a model's own.
@@ -172,14 +172,9 @@ class JointNeighbours:
     def _removals(self, columns: Ints) -> tuple[Floats, Floats]:
         """Each group's Wald statistic, and the move that sets its slopes to 0. NaN if unsound."""
         at = self.sample.places(np.searchsorted(self.columns, columns))
-        blocks, slopes = (
-            self.inverse[at[:, :, None], at[:, None, :]],
-            (self.point.position + self.point.step)[at],
-        )
-        multipliers = solved_each(blocks, slopes, np.einsum("gjj->gj", blocks))
-        return np.vecdot(multipliers, slopes), -np.einsum(
-            "gj,gjk->gk", multipliers, self.inverse[at]
-        )
+        blocks, position = self.inverse[at[:, :, None], at[:, None, :]], self.point.position
+        moves, wald = wald_moves(blocks, self.inverse[at], (position + self.point.step)[at])
+        return wald, moves
 
     def _additions(self, columns: Ints, scores: Floats) -> tuple[Floats, Floats]:
         """Each group's score statistic, and the reach of the step that takes it in."""
