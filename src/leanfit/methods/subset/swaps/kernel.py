@@ -17,6 +17,8 @@ from leanfit.core.model_space import Rules
 from leanfit.core.tolerances import SQUARES_ROUNDING, WEAK_PIVOT
 
 NO_TERM = -1
+# A swap costs the cube of its columns. Wider ones are left to an add and then a drop.
+_WIDEST_SWAP = 40
 
 
 class Tableau(NamedTuple):
@@ -126,7 +128,7 @@ def score_move(tableau: Tableau, leaving: int, entering: int, aliased: bool) -> 
     small, picked = tableau.small, tableau.picked
     gone = count = _pick(tableau, np.int64(0), leaving, np.True_)
     # Dependent columns of the terms that stay may take the place of those that leave.
-    for term in range(len(tableau.members) if aliased else 0):
+    for term in range(len(tableau.members) if aliased and gone else 0):
         if tableau.members[term] and term != leaving:
             count = _pick(tableau, count, term, np.False_)
     staying = count
@@ -207,6 +209,14 @@ def sizes_of(tableau: Tableau) -> tuple[Any, Any]:
 
 
 @vector_inline
+def _is_cheap(starts: Ints, leaving: int, entering: int) -> bool:
+    if leaving == NO_TERM or entering == NO_TERM:
+        return True
+    width = starts[leaving + 1] - starts[leaving] + starts[entering + 1] - starts[entering]
+    return bool(width <= _WIDEST_SWAP)
+
+
+@vector_inline
 def _score_neighbours(tableau: Tableau, beam: Beam, size: int, aliased: bool) -> None:
     """Try every add, drop and swap."""
     matrix, starts, members = tableau.matrix, tableau.starts, tableau.members
@@ -226,7 +236,7 @@ def _score_neighbours(tableau: Tableau, beam: Beam, size: int, aliased: bool) ->
                 gain, pivot = score_exchange(matrix, i, starts[entering], inverse)
                 if gain > (without - beam.worst_rss[size]) * pivot and pivot > WEAK_PIVOT:
                     _record(tableau, beam, leaving, entering, size, without - gain / pivot)
-            elif leaving != entering:
+            elif leaving != entering and _is_cheap(starts, leaving, entering):
                 growth, rss = score_move(tableau, leaving, entering, aliased)
                 _record(tableau, beam, leaving, entering, size + growth, rss)
 
