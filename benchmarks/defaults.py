@@ -64,6 +64,21 @@ def overdispersed_proportions(rng, x, eta):
     return Sample(x, events / trials, {"family": "binomial", "weights": trials})
 
 
+def amounts(rng, x, eta):
+    return Sample(x, 1000 * np.exp(eta) * rng.gamma(2, 0.5, len(x)), {"family": "gamma"})
+
+
+def ordered_classes(rng, x, eta):
+    return Sample(x, np.digitize(eta + rng.logistic(size=len(x)), [-1, 1]), {"family": "ordinal"})
+
+
+def survival_times(rng, x, eta):
+    """About a third end in an event."""
+    event, censoring = rng.exponential(np.exp(-eta)), rng.exponential(0.5, len(x))
+    y = np.column_stack([np.minimum(event, censoring), event < censoring])
+    return Sample(x, y, {"family": "cox"})
+
+
 # With the size of a planted coefficient.
 SCENARIOS = {
     normal: 0.4,
@@ -74,6 +89,9 @@ SCENARIOS = {
     counts: 0.25,
     overdispersed_counts: 0.5,
     overdispersed_proportions: 0.4,
+    amounts: 0.3,
+    ordered_classes: 0.8,
+    survival_times: 0.7,
 }
 
 
