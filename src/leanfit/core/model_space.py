@@ -72,6 +72,7 @@ class ModelSpace:
         self._requiring, self._required = self._requirements.T
         self.kept = self.with_required(terms.kept)
         self.optional = ~self.kept
+        self.optional_count = int(np.count_nonzero(self.optional))
         self.has_requirements, self.is_required = np.zeros((2, len(terms)), dtype=bool)
         self.has_requirements[self._requiring] = self.is_required[self._required] = True
         self.signs = column_signs(problem, constraints.signs)[terms.starts[:-1]]
@@ -146,6 +147,9 @@ class ModelSpace:
         closed = marked.copy()
         closed[self._required[marked[self._requiring]]] = True
         return closed
+
+    def grown(self, members: Bools, term: int) -> Bools:
+        return self.with_required(members | (np.arange(len(members)) == term))
 
     def with_requiring(self, marked: Bools) -> Bools:
         """These terms, and those that must leave with them: of one model, or of one in each row."""

@@ -44,13 +44,13 @@ def jackknife_covariance(rows: Rows, dispersion: float) -> Floats:
     roots = rows.reduce(partial(_roots, influential), _merged_roots) if influential.any() else {}
     for group, root in roots.items():
         _, values, directions = np.linalg.svd(root, full_matrices=False)
-        alone, inflation = inflation_of(values**2)
+        alone, inflation = leave_out_factors(values**2)
         changes[group] += (inflation - 1) * (directions @ changes[group]) @ directions
         covariance += dispersion * directions[alone].T @ directions[alone]
     return covariance + changes.T @ changes
 
 
-def inflation_of(leverages: Floats) -> tuple[Bools, Floats]:
+def leave_out_factors(leverages: Floats) -> tuple[Bools, Floats]:
     """Which leverages are 1, and 1 / (1 - leverage), or 0 for those."""
     alone = 1 - leverages < WEAK_PIVOT
     return alone, ~alone / np.maximum(1 - leverages, WEAK_PIVOT)
@@ -61,7 +61,7 @@ def _leverages(block: Block) -> Floats:
 
 
 def _over_rows(dispersion: float, block: Block) -> Floats:
-    alone, inflation = inflation_of(_leverages(block))
+    alone, inflation = leave_out_factors(_leverages(block))
     changes = block.x.T * np.where(alone, np.sqrt(dispersion), block.y * inflation)
     return changes @ changes.T
 

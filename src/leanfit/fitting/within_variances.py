@@ -16,7 +16,7 @@ from leanfit.core.moments import triangular
 from leanfit.core.runtime import checkpoint
 from leanfit.core.tolerances import TINY
 from leanfit.fitting.fit import Fit
-from leanfit.fitting.sandwich import inflation_of
+from leanfit.fitting.sandwich import leave_out_factors
 from leanfit.fitting.within import Information, Within
 
 
@@ -57,13 +57,13 @@ def _left_out(
     """A row for each unit with its leave-out residuals, and for each direction that is its own."""
     n = len(codes)
     if groups is None:
-        alone, inflation = inflation_of(u**2 + np.einsum("ij,ij->i", z, z))
+        alone, inflation = leave_out_factors(u**2 + np.einsum("ij,ij->i", z, z))
         return sparse.diags_array(np.where(alone, dispersion**0.5, residuals * inflation)).tocsr()
     # A cell is a level's rows in one group. U's part in I - H is undone cell by cell.
     cells = np.unique(groups * (codes.max() + 1) + codes, return_inverse=True)[1]
     shares = np.bincount(cells, u**2).astype(float)
     axes = sparse.csr_array((u / np.sqrt(np.maximum(shares, TINY))[cells], (np.arange(n), cells)))
-    nested, inflation = inflation_of(shares)
+    nested, inflation = leave_out_factors(shares)
     stretch = sparse.diags_array(np.sqrt(inflation) - 1)
 
     def undone(values: Floats, axes: sparse.csr_array = axes) -> Floats:
@@ -72,7 +72,7 @@ def _left_out(
     z, residuals, lone = undone(z), undone(residuals), []
     for rows in _members(groups):
         directions, values, _ = np.linalg.svd(z[rows], full_matrices=False)
-        alone, inflation = inflation_of(values**2)
+        alone, inflation = leave_out_factors(values**2)
         residuals[rows] += directions @ ((inflation - 1) * (residuals[rows] @ directions))
         if alone.any():
             lone.append((rows, np.linalg.qr(undone(directions[:, alone], axes[rows]))[0]))

@@ -89,7 +89,7 @@ class Incumbents:
         self.best: list[Incumbent] = []
         self._perfect_fits = np.zeros(len(self.sizes), dtype=np.int64)
         self._offered: set[bytes] = set()
-        many = np.count_nonzero(self.space.optional) > _ALWAYS_EVERY_SIZE
+        many = self.space.optional_count > _ALWAYS_EVERY_SIZE
         self.ends_at_best_fit = self.space.has_signs and many and task.size is None
         if not self.offer(kept, smallest):
             self.of_size[self.min_size] = Incumbent(kept, smallest, np.inf)

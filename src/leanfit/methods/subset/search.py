@@ -38,7 +38,7 @@ def best_subset(
     with progress("Searching subsets") as report:
         prover = Prover(incumbents, task, report, deadline)
         with abandoned_when(prover.is_overdue):
-            few = np.count_nonzero(incumbents.space.optional) <= _FEW_TERMS
+            few = incumbents.space.optional_count <= _FEW_TERMS
             if few and not _is_absorbed_glm(incumbents.problem):
                 prover.fit_every_model()
             else:
@@ -103,7 +103,7 @@ def _solution(prover: Prover, keywords: BestSubsetKeywords) -> SubsetSolution:
         ended_early=incumbents.ended_early,
         keywords=keywords,
         search=best_subset,
-        estimator=estimate_proof,
+        time_proof=estimate_proof,
     )
 
 

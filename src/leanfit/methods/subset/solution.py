@@ -36,7 +36,7 @@ class SubsetSolution(Solution):
     keywords: BestSubsetKeywords
     # The search that made it, to be run again for a fold or for another criterion.
     search: Callable[..., "SubsetSolution"]
-    estimator: Callable[[Problem, "SubsetSolution", Task], float]
+    time_proof: Callable[[Problem, "SubsetSolution", Task], float]
 
     @property
     def proven(self) -> bool:
@@ -58,7 +58,7 @@ class SubsetSolution(Solution):
     def estimate_proof(self, problem: Problem, task: Task, row: int | None = None) -> float:
         """The seconds to prove the task's winner, or `row` at its own size. Always positive."""
         sized = task if row is None else replace(task, size=int(self.path.size[row]))
-        return self.estimator(problem, self, sized)
+        return self.time_proof(problem, self, sized)
 
     def gap(self, scorer: Scorer, by: str, row: int | None = None) -> float:
         """How much better by `by` an unfound model could be. NaN where that is unknown.

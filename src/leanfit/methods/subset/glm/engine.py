@@ -96,15 +96,15 @@ class GlmEngine:
         problem = self.problem
         if problem.family.self_concordance == np.inf or problem.n > _MOST_ANCHORED:
             return False
-        terms = np.count_nonzero(self.incumbents.space.optional)
+        terms = self.incumbents.space.optional_count
         return bool(terms >= _MANY_TERMS and not goal.sizes.any())
 
     def _all_sizes_are_cheap(self) -> bool:
         """By a rough guess, whether they would add little to the time that the winner takes."""
         problem = self.problem
-        nodes = 2 ** (np.count_nonzero(self.incumbents.space.optional) / _TERMS_PER_DOUBLING)
+        nodes = 2 ** (self.incumbents.space.optional_count / _TERMS_PER_DOUBLING)
         return bool(nodes <= _FEW_NODES or nodes * self.fitter.seconds(problem.p) <= _MOMENT)
 
     def _subsets(self, goal: Goal) -> int:
-        free = int(np.count_nonzero(self.incumbents.space.optional))
+        free = self.incumbents.space.optional_count
         return comb(free, min(self.incumbents.room(goal), free // 2))

@@ -67,7 +67,7 @@ class JointEngine:
                 return
 
     def hopeless(self, goal: Goal) -> bool:
-        free = int(np.count_nonzero(self.incumbents.space.optional))
+        free = self.incumbents.space.optional_count
         if not self.has_tree:
             return comb(free, min(self.incumbents.room(goal), free // 2)) > _MOST_ENUMERATED
         return bool(

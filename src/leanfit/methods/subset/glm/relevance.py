@@ -32,7 +32,7 @@ def offer_relevant(incumbents: Incumbents, fitter: BatchFitter, budget: Budget) 
     variances = np.add.reduceat(_prior_variances(fitter, budget)[:-1], terms.starts[:-1])
     members, grown = space.kept, []
     for term in np.argsort(-variances)[: min(np.count_nonzero(variances), fitter.problem.n // 3)]:
-        members = space.with_required(members | (np.arange(len(terms)) == term))
+        members = space.grown(members, term)
         if members @ terms.widths <= incumbents.max_size and space.admits(members):
             grown.append(members)
     fits = fitter.fits([terms.columns(members) for members in grown], [None] * len(grown))

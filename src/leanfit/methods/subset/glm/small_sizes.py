@@ -42,7 +42,7 @@ class SmallSizes:
     def remaining_work(self, budget: Budget) -> float:
         """Each model that is one term short is fitted, and then has its completions bounded."""
         incumbents = self.incumbents
-        free = int(np.count_nonzero(incumbents.space.optional))
+        free = incumbents.space.optional_count
         short = np.flatnonzero(self.lower_bounds() == 0) - incumbents.min_size - 1
         with np.errstate(over="ignore"):
             return float(binom(free, short).sum() * _bounding_work(incumbents, free))

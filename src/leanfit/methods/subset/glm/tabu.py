@@ -49,9 +49,7 @@ class TabuWalk:
         for _ in range(self.random.integers(1, left.sum() // 2 + 2) if self.fruitless % 3 else 0):
             if (droppable := np.flatnonzero(space.droppable(left))).size:
                 left[self.random.choice(droppable)] = False
-        banned, pairs = members & ~left, space.rules().requirements
-        banned[pairs[banned[pairs[:, 1]], 0]] = True
-        return banned
+        return space.with_requiring(members & ~left)
 
     def _step(self, model: Incumbent, banned: Bools, budget: Budget) -> Incumbent:
         incumbents, fitter = self.swaps.incumbents, self.swaps.fitter

@@ -200,5 +200,5 @@ class Presolver:
         return branch._replace(free=branch.free & ~self.space.with_requiring(dropped))
 
     def _fixing(self, branch: Branch, term: int) -> Branch:
-        fixed = self.space.with_required(branch.fixed | (np.arange(len(self.terms)) == term))
+        fixed = self.space.grown(branch.fixed, term)
         return Branch(fixed, branch.free & ~fixed, branch.lower)

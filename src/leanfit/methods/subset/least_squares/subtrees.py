@@ -28,7 +28,7 @@ _STALE, _FAR_SHORT = 8, 3.0
 _MOST_CELLS = 1 << 24
 
 
-class Limits(NamedTuple):
+class RoundBounds(NamedTuple):
     """What all the subtrees of a round are searched with."""
 
     upper: Floats  # by size
@@ -114,7 +114,7 @@ class Subtree:
         rss = np.minimum(length**2 * (1 + _DESCENT_ROUNDING) + self.excess, 2.0)
         return np.where(deviance < 0, -1.0, rss)
 
-    def advance(self, limits: Limits, work: float) -> tuple["Subtree", Candidates, float]:
+    def advance(self, limits: RoundBounds, work: float) -> tuple["Subtree", Candidates, float]:
         """Search for about this much work. Return what is left, what was found, and the work."""
         terms, width = len(self.widths), self.nodes.term.shape[1]
         length, tuning = _LIST_LENGTH + 2 * width, limits.tuning and not self.exhaustive

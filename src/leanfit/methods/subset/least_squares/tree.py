@@ -21,7 +21,7 @@ from leanfit.methods.subset.incumbents import Goal, Incumbents
 from leanfit.methods.subset.ladder import Ladder
 from leanfit.methods.subset.least_squares.presolve import Presolver, factoring_work
 from leanfit.methods.subset.least_squares.reduction import Branch
-from leanfit.methods.subset.least_squares.subtrees import Candidates, Limits, Subtree
+from leanfit.methods.subset.least_squares.subtrees import Candidates, RoundBounds, Subtree
 
 # A round lasts this share of the work so far, within these nominal seconds.
 _ROUND_SHARE, _SHORTEST_ROUND, _LONGEST_ROUND = 0.15, 1e-3, 0.05
@@ -83,7 +83,7 @@ class TreeSearch:
         if any(subtree.stack_is_full for subtree in self.subtrees):
             return np.inf
         self.ladder.climb(self.lower_bounds(), budget)
-        free = np.count_nonzero(self.incumbents.space.optional)
+        free = self.incumbents.space.optional_count
         with np.errstate(over="ignore"):
             subsets = binom(free, np.arange(self.incumbents.room(self.goal) + 1)).sum()
         whole = min(self.ladder.whole_work(), _SUBSET * float(subsets))
@@ -100,14 +100,14 @@ class TreeSearch:
                 work += self._offer(part)
         return work
 
-    def _limits(self) -> Limits:
+    def _limits(self) -> RoundBounds:
         """A criterion's line sets the best multiplier. With sizes to prove, each has its own."""
         charges = np.zeros(len(self.upper))
         if self.goal.sizes.any():
-            return Limits(self.upper, charges, tuning=False)
+            return RoundBounds(self.upper, charges, tuning=False)
         known = np.isfinite(self.upper[:-1]) & np.isfinite(self.upper[1:])
         np.subtract(self.upper[:-1], self.upper[1:], out=charges[1:], where=known)
-        return Limits(self.upper, charges, self.tuning or self.spent > _TUNING_AFTER)
+        return RoundBounds(self.upper, charges, self.tuning or self.spent > _TUNING_AFTER)
 
     def _round(self, budget: Budget) -> tuple[list[Subtree], float]:
         spent, limits = self.spent, self._limits()
@@ -159,7 +159,7 @@ class TreeSearch:
 
 
 def _advance_copy(
-    subtree: Subtree, limits: Limits, work: float
+    subtree: Subtree, limits: RoundBounds, work: float
 ) -> tuple[Subtree, Candidates, float]:
     subtree, found, done = subtree.unpacked().advance(limits, work)
     return subtree.packed(), found, done

@@ -72,7 +72,7 @@ class PerspectiveEngine:
         incumbents = self.incumbents
         wanted = np.flatnonzero(incumbents.upper_bounds(goal) >= 0)
         far = wanted[wanted >= incumbents.best[0].size + _FAR_BEYOND]
-        free = int(np.count_nonzero(incumbents.space.optional))
+        free = incumbents.space.optional_count
         many = comb(free, min(incumbents.room(goal), free // 2, 50)) > _FEW_SUBSETS
         if many and goal.sizes[far].any():
             return True

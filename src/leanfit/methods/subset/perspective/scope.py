@@ -1,7 +1,5 @@
 """Which problems this search serves. It is asked of every problem, and so imports no kernel."""
 
-import numpy as np
-
 from leanfit.methods.subset.incumbents import Incumbents
 
 # The other search for least squares holds square matrices of the columns. Its nodes are far
@@ -10,7 +8,7 @@ _FEW_COLUMNS, _MOST_COLUMNS = 400, 1000
 
 
 def suits_perspective(incumbents: Incumbents) -> bool:
-    problem, terms = incumbents.problem, int(np.count_nonzero(incumbents.space.optional))
+    problem, terms = incumbents.problem, incumbents.space.optional_count
     if problem.ridged:
         return not problem.family.quadratic or problem.p > _FEW_COLUMNS
     return problem.family.quadratic and not problem.wide and terms > _MOST_COLUMNS

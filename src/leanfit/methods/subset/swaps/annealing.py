@@ -93,7 +93,7 @@ class Annealer:
         requiring = np.flatnonzero(working.chosen & space.has_requirements)
         count = 0 if space.has_signs else _FIRST_TERMS
         for term in random.permutation(requiring)[: random.integers(2) * count]:
-            grown = space.with_required(members | (np.arange(len(members)) == term))
+            grown = space.grown(members, term)
             if widths[grown].sum() <= incumbents.max_size and space.within_limits(grown):
                 members = grown
         return members[working.chosen]
