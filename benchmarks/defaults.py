@@ -123,11 +123,12 @@ def main():
     parser = argparse.ArgumentParser(description="Measure how right the defaults are.")
     parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--only", default="", help="run the scenarios whose name holds this text")
+    parser.add_argument("--rows-per-column", type=float, nargs="+", default=ROWS_PER_COLUMN)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     header = ["scenario", "noise: false terms", "deviance", "planted: false terms"]
     header += [f"true terms of {PLANTED}", "deviance", "coverage"]
-    print(f"Cells list {', '.join(map(str, ROWS_PER_COLUMN))} rows per column.\n")
+    print(f"Cells list {', '.join(map(str, arguments.rows_per_column))} rows per column.\n")
     print_row(header)
     print_row(["---"] * len(header))
     for scenario, effect in SCENARIOS.items():
@@ -137,7 +138,7 @@ def main():
             np.array(
                 [
                     [measure(scenario, int(ROWS / r), size, s) for s in range(arguments.draws)]
-                    for r in ROWS_PER_COLUMN
+                    for r in arguments.rows_per_column
                 ]
             )
             for size in (0, effect)

@@ -64,7 +64,7 @@ def test_both_tiers_agree(method, family):
 
 
 @pytest.mark.parametrize("family", ["negative_binomial", "gamma", "tweedie", *RESPONSES])
-@pytest.mark.parametrize("method", ["best_subset", "stepwise"])
+@pytest.mark.parametrize("method", ["best_subset", "stepwise", "elastic_net"])
 def test_both_tiers_agree_in_the_other_families(method, family):
     table = joint_table(rows=90, columns=4, levels=3)
     formula = f"{RESPONSES.get(family, 'time')} ~ x0 + x1 + x2 + x3 + f"
@@ -72,11 +72,12 @@ def test_both_tiers_agree_in_the_other_families(method, family):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
-@pytest.mark.parametrize("method", ["best_subset", "stepwise", "all_subsets"])
+@pytest.mark.parametrize("method", ["best_subset", "stepwise", "all_subsets", "lasso"])
 def test_both_tiers_agree_under_rules(method, family):
     rules = {"signs": {"a": "+", "c": "-", "e": "+"}}
-    rules |= {"exclusive": [["a", "total"]], "requires": {"d": "b"}}
-    rules |= {"costs": {"a": 2, "b": 1, "g": 2}, "budget": 4}
+    if method != "lasso":
+        rules |= {"exclusive": [["a", "total"]], "requires": {"d": "b"}}
+        rules |= {"costs": {"a": 2, "b": 1, "g": 2}, "budget": 4}
     assert_tiers_agree(method, "y ~ . + c:d", awkward_table(family), family=family, **rules)
 
 

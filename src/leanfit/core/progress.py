@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
+from importlib.util import find_spec
 from typing import Any
 
 from leanfit.core.runtime import setting
@@ -19,12 +20,17 @@ _delay: ContextVar[float | None] = ContextVar("progress_delay", default=None)
 def showing_progress(wanted: bool | None) -> Iterator[None]:
     """Apply the `progress` keyword to the block."""
     if wanted is None:
-        watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
+        watched = (sys.stderr is not None and sys.stderr.isatty()) or _is_in_notebook()
         delay = QUIET_SECONDS if watched else None
     else:
         delay = 0.0 if wanted else None
     with setting(_delay, delay):
         yield
+
+
+def _is_in_notebook() -> bool:
+    """Without ipywidgets, rich would show a warning in place of the bar."""
+    return "ipykernel" in sys.modules and find_spec("ipywidgets") is not None
 
 
 @contextmanager

@@ -57,9 +57,9 @@ def _group_distance(penalty: Penalty, group: int, to: Floats, times: float, of: 
 
 @group_dot.in_numpy
 def _(penalty: Penalty, group: Any, left: Floats, right: Floats) -> Any:
-    if len(left) == len(penalty.l1):
+    if len(right) == len(penalty.l1):
         return left[group] * right[group]
-    return np.add.reduceat(left * right, penalty.starts[:-1])[group]
+    return np.add.reduceat(left[: len(right)] * right, penalty.starts[:-1])[group]
 
 
 @group_norm.in_numpy
