@@ -77,7 +77,9 @@ class Study(Chooser):
             return self.run(method, keywords, by, rule)
         if (solution := outcome.solution.revised(self.scorer, self.task(by))) is not None:
             self.dataset.check_unchanged()
-            outcome = Outcome(method, keywords, solution, by)
+            same_fits = solution.path.coef is outcome.path.coef
+            measures = (outcome.validation, outcome.press) if same_fits else ()
+            outcome = Outcome(method, keywords, solution, by, *measures)
         return self._measured(outcome, by)
 
     def fold_task(self, outcome: Outcome, runs: int) -> Task:

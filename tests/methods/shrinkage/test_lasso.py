@@ -229,6 +229,11 @@ def test_approximate_df_leave_the_choice_and_its_criterion_exact(shortcut, by, m
     assert (quick.path.df - exact.path.df).abs().max() > 0.01
     assert quick.chosen == exact.chosen
     assert quick.path[by][quick.chosen] == pytest.approx(exact.path[by][exact.chosen], abs=1e-6)
+    validated = lf.elastic_net(x, y, l1_ratio=0.05)
+    later = validated.choose(by)
+    assert later.chosen == exact.chosen
+    assert later.path[by][later.chosen] == pytest.approx(exact.path[by][exact.chosen], abs=1e-6)
+    assert later.path.cv_error.equals(validated.path.cv_error)
 
 
 @TWO_FAMILIES

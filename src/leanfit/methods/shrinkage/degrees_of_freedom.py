@@ -34,15 +34,15 @@ _DOUBT = 0.5
 
 def degrees_of_freedom(
     solver: Solver, minima: Minima, ranks: Callable[[Floats], Floats] | None
-) -> Floats:
-    """Of each solution, the intercept aside.
+) -> tuple[Floats, bool]:
+    """Of each solution, the intercept aside, and whether some are approximate.
 
     `ranks` orders the minima by given degrees of freedom, for a criterion. Those that may
     be the best then each get a trace of their own.
     """
     sizes = np.count_nonzero(minima.coef[:, 1:], axis=1).astype(float)
     if solver.l1_ratio == 1 and len(solver.penalty.l1) == solver.penalty.starts[-1]:
-        return sizes
+        return sizes, False
     objective, columns = solver.objective_on(minima.columns)
     minima, traces = minima.on(columns), np.zeros(len(sizes))
     large = sizes > _MOST_AT_EVERY_LAMBDA
@@ -53,11 +53,11 @@ def degrees_of_freedom(
     while True:
         df = np.clip(traces - solver.problem.intercept, 0, sizes)
         if ranks is None or not rough.any():
-            return df
+            return df, bool(rough.any())
         doubt = _DOUBT * np.abs(np.gradient(df)) if len(df) > 1 else 0
         may_win = ranks(np.maximum(df - doubt, 0)) <= ranks(df).min()
         if not (rivals := np.flatnonzero(rough & may_win).tolist()):
-            return df
+            return df, True
         traces[rivals] = map_threads(partial(_trace, objective, minima), rivals)
         rough[rivals] = False
 

@@ -58,7 +58,7 @@ def penalised_path(
     penalties = penalty_grid(keywords, partial(solver.span, scaling.curvatures))
     # No penalty at all is left to the ordinary fit, which is sound at any conditioning.
     iterated = penalties[penalties > 0] if is_dense else penalties
-    path, notes = _solved(solver, iterated, keywords, Scorer(given, task.sigma2), task.by)
+    path, notes, rough_df = _solved(solver, iterated, keywords, Scorer(given, task.sigma2), task.by)
     if turned:
         coef = path.coef_on(np.arange(turned.problem.p))
         coef, intercept = turned.in_data_units(coef, path.intercept)
@@ -90,24 +90,25 @@ def penalised_path(
         keywords=keywords,
         method=partial(penalised_path, l1_ratio=l1_ratio, grouped=grouped),
         saturated=problem.wide and path.df[-1] >= _SATURATED * problem.n,
+        rough_df=rough_df,
     )
 
 
 def _solved(
     solver: Solver, penalties: Floats, keywords: PenaltyKeywords, scorer: Scorer, by: str
-) -> tuple[Path, tuple[str, ...]]:
-    minima, df = solver.solve(penalties), penalties * np.nan
+) -> tuple[Path, tuple[str, ...], bool]:
+    minima, df, rough_df = solver.solve(penalties), penalties * np.nan, False
 
     def ranks(df: Floats) -> Floats:
         path = solver.path_of(minima, df)
         return scorer.ranks(by, path.deviance, path.size, path.df)
 
     if keywords.described:
-        df = degrees_of_freedom(solver, minima, ranks if by in CRITERIA else None)
+        df, rough_df = degrees_of_freedom(solver, minima, ranks if by in CRITERIA else None)
     if keywords.relax:
         minima, df = relaxed(solver, minima, df)
     notes = _unconverged(minima, solver.null_loss, keywords)
-    return solver.path_of(minima, df), notes
+    return solver.path_of(minima, df), notes, rough_df
 
 
 def _unconverged(minima: Minima, null_loss: float, keywords: PenaltyKeywords) -> tuple[str, ...]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from leanfit.core.arrays import Floats, Ints
+from leanfit.core.criteria import CRITERIA
 from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.task import Task
+from leanfit.fitting.scoring import Scorer
 from leanfit.methods.keywords import PenaltyKeywords
 from leanfit.methods.solution import Solution
 
@@ -24,6 +26,8 @@ class PenaltySolution(Solution):
     method: Callable[[Problem, PenaltyKeywords, Task], "PenaltySolution"]
     # Whether the last fit all but interpolates, so that no smaller penalty is of use.
     saturated: bool = False
+    # Whether some degrees of freedom are approximate.
+    rough_df: bool = False
     press: Callable[[], Floats] | None = None
 
     def in_fold(self, problem: Problem, task: Task) -> Solution:
@@ -42,6 +46,13 @@ class PenaltySolution(Solution):
 
     def closed_form_press(self) -> Floats | None:
         return self.press() if self.press else None
+
+    def revised(self, scorer: Scorer, task: Task) -> "PenaltySolution | None":
+        """The same fits, with a trace of their own for those that this criterion might choose."""
+        if not self.rough_df or task.by not in CRITERIA:
+            return None
+        df = self.method(scorer.problem, self.keywords, task).path.df
+        return replace(self, path=replace(self.path, df=df))
 
     def extended(self, row: int, problem: Problem, task: Task) -> "PenaltySolution | None":
         keywords = self.keywords
