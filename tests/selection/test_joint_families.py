@@ -271,6 +271,14 @@ def test_a_separated_class_of_one_row_keeps_a_chance():
     assert_allclose(chances, chances[::-1, ::-1], atol=1e-5)
 
 
+@families
+def test_a_kept_term_that_separates_under_a_penalty_is_refused(family):
+    flag = (TABLE["status"] == 0) & (TABLE["grade"] == "best") & (TABLE["kind"] == "elm")
+    table = TABLE.assign(flag=1 * flag)
+    with pytest.raises(lf.LeanfitError, match="Separation by 'flag': without a penalty"):
+        lf.lasso(formula_for(family, table, " + flag"), table, keep=["flag"])
+
+
 def test_a_monotone_partial_likelihood_gets_finite_estimates():
     table = TABLE.assign(flag=1 * ((TABLE["status"] == 0) & (TABLE.index < 30)))
     result = lf.fit("Surv(time, status) ~ x0 + flag", table)

@@ -8,7 +8,7 @@ import numpy as np
 
 from leanfit.core.arrays import Floats
 from leanfit.core.criteria import CRITERIA
-from leanfit.core.errors import LeanfitWarning, listing
+from leanfit.core.errors import LeanfitError, LeanfitWarning, listing
 from leanfit.core.path import Path
 from leanfit.core.problem import Problem
 from leanfit.core.signs import column_signs
@@ -41,10 +41,16 @@ def penalised_path(
         problem = densified(problem, keywords)
     scaling, is_dense = penalty_scaling(problem, keywords, grouped), not problem.rows.sparse
     given, free, signs = problem, None, column_signs(problem, keywords.signs).astype(float)
-    anchors = not (problem.family.quadratic or problem.family.joint)
-    if scaling.free.any() and (anchors or (problem.family.joint and keywords.described)):
+    checked = keywords.described or not problem.family.joint
+    if scaling.free.any() and checked and not problem.family.quadratic:
         free = fit_with_signs(problem, np.flatnonzero(scaling.free), signs)
-        if anchors and free.diverges:
+        if free.diverges and problem.family.joint:
+            raise LeanfitError(
+                f"Separation by {listing(problem.terms.owning(free.separated))}: without a penalty "
+                "there is no finite estimate. Let the penalty apply there too, pool rare levels, "
+                "or use stepwise or best_subset, which give Firth's estimates."
+            )
+        if free.diverges:
             problem = anchored(problem, free)
             scaling = penalty_scaling(problem, keywords, grouped)
     turns = l1_ratio == 0 and is_dense and not is_summarised(problem) and not signs.any()
@@ -79,8 +85,7 @@ def penalised_path(
         path = _with_fit(path, full, lacking)
         notes += _separation(problem, full, "at a penalty of 0, the estimates are Firth's")
     elif free is not None:
-        outcome = "Firth's adjustment gives a" if anchors else "without a penalty there is no"
-        notes += _separation(problem, free, f"{outcome} finite estimate")
+        notes += _separation(problem, free, "Firth's adjustment gives a finite estimate")
     assert path.df is not None
     return PenaltySolution(
         path=path,
