@@ -1,7 +1,7 @@
 """The family's shape: the negative binomial's theta, and the Tweedie's power and units."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -59,22 +59,29 @@ def estimate_theta(problem: Problem) -> float:
     for _ in range(_MOST_ROUNDS):
         fit = fit_model(replace(problem, family=family), columns, fit)
         means = problem.rows.with_columns(fit.columns).converted(partial(_means, family, fit), 1)
-        before, family = family.theta, replace(family, theta=_best_theta(means, most))
+        before, family = family.theta, replace(family, theta=_best_theta(means, family.theta, most))
         if family.theta == before or abs(np.log(family.theta) - np.log(before)) < _SETTLED:
             break
     return family.theta
 
 
-def _best_theta(means: Rows, most: float) -> float:
+def _best_theta(means: Rows, last: float, most: float) -> float:
+    """The root of the score, which is bracketed by growing strides from the last estimate."""
     from scipy.optimize import brentq
 
+    @cache
     def score(log_theta: float) -> float:
         return sum(means.map(partial(_theta_score, np.exp(log_theta))))
 
-    low, high = np.log([_LEAST_THETA, most])
-    if score(high) >= 0:
-        return np.inf
-    return _LEAST_THETA if score(low) <= 0 else float(np.exp(brentq(score, low, high, xtol=1e-9)))
+    near, stride = (np.log(last), 0.01) if last < np.inf else (0.0, 1.0)
+    rising = score(near) > 0
+    end = np.log(most if rising else _LEAST_THETA)
+    while near != end:
+        far = min(near + stride, end) if rising else max(near - stride, end)
+        if (score(far) > 0) != rising:
+            return float(np.exp(brentq(score, near, far, xtol=1e-9)))
+        near, stride = far, 4 * stride
+    return np.inf if rising else _LEAST_THETA
 
 
 def _means(family: NegativeBinomial, fit: Fit, block: Block) -> Block:
