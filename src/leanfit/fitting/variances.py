@@ -13,11 +13,11 @@ CACHED_CELLS = 1 << 16
 
 def is_summarised(problem: Problem) -> bool:
     """Whether the Gram matrix of all columns is worth its time and memory."""
-    if not (rows := problem.rows).in_memory:
+    if (block := problem.rows.held) is None:
         return True
-    if rows.sparse and problem.p**2 > max(rows.masked.x.nnz, 500**2):
+    if block.sparse and problem.p**2 > max(block.x.nnz, 500**2):
         return False
-    return not problem.wide and (problem.family.quadratic or not rows.sparse)
+    return not problem.wide and (problem.family.quadratic or not block.sparse)
 
 
 def means_and_variances(problem: Problem) -> tuple[Floats, Floats]:
