@@ -115,7 +115,7 @@ class Sample(ABC):
         """Minus half the deviance's, in the position."""
         count, m, n = scores.rows.shape
         slopes = (scores.rows.reshape(-1, n) @ z.T).reshape(count, m, len(z))
-        return np.hstack([scores.intercepts, slopes.mT.reshape(count, -1)])
+        return np.concatenate([scores.intercepts, slopes.mT.reshape(count, -1)], axis=1)
 
     def places(self, columns: Ints) -> Ints:
         """Where these columns' slopes lie in a position. The last axis grows."""

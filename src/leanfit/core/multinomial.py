@@ -12,6 +12,9 @@ from leanfit.core.block import Block
 from leanfit.core.classes import ClassLikelihood
 from leanfit.core.joint import Sample, Scores
 
+# Small arrays are stacked up to this size, which saves calls.
+_CACHED_CELLS = 1 << 15
+
 
 class Multinomial(ClassLikelihood):
     name = "multinomial"
@@ -59,7 +62,7 @@ class _Softmax(Sample):
         self.observed = contrasts[:, self.y] * self.weights
         self.root_weights, self.pairs = np.sqrt(self.weights), np.triu_indices(len(totals), 1)
         apart = contrasts.T[self.pairs[0]] - contrasts.T[self.pairs[1]]
-        self.pair_squares = apart[:, :, None] * apart[:, None]
+        self.pair_squares = (apart[:, :, None] * apart[:, None]).reshape(len(apart), -1)
         differences = contrasts[:, 1:] - contrasts[:, :1]
         self.null_intercepts = np.linalg.solve(differences.T, np.log(totals[1:] / totals[0]))
 
@@ -77,19 +80,25 @@ class _Softmax(Sample):
         """A sum over pairs of classes, in which nothing cancels when a class is nearly certain."""
         roots, m = np.sqrt(self._chances(intercepts, eta) * self.root_weights), self.predictors
         width, (first, second) = len(z) + 1, self.pairs
-        scaled, grams = np.empty((width, z.shape[1])), np.empty((len(first), width, width))
-        for a, b, gram in zip(first, second, grams, strict=True):
-            np.multiply(z, np.multiply(roots[a], roots[b], scaled[0]), scaled[1:])
-            np.matmul(scaled, scaled.T, gram)
-        hessian = np.tensordot(grams, self.pair_squares, (0, 0))
-        return hessian.transpose(0, 2, 1, 3).reshape(width * m, -1)
+        at_once = min(1 + _CACHED_CELLS // (width * z.shape[1]), len(first))
+        room, grams = np.empty((at_once, width, z.shape[1])), np.empty((len(first), width, width))
+        for pair in range(0, len(first), at_once):
+            some, scaled = slice(pair, pair + at_once), room[: len(first) - pair]
+            np.multiply(roots[first[some]], roots[second[some]], scaled[:, 0])
+            np.multiply(z, scaled[:, :1], scaled[:, 1:])
+            np.matmul(scaled, scaled.mT, grams[some])
+        hessian = grams.reshape(len(first), -1).T @ self.pair_squares
+        return hessian.reshape(width, width, m, m).transpose(0, 2, 1, 3).reshape(width * m, -1)
 
     def reach(self, intercepts: Floats, eta: Floats, moves: Floats, shifts: Floats) -> Floats:
         """A chance falls by the share by which its class moves less than the row's mean class."""
         chances, reaches = self._chances(intercepts, eta), np.empty(len(moves))
-        for k, (move, shift) in enumerate(zip(moves, shifts, strict=True)):
-            logits = self.contrasts.T @ (shift + move[:, None])
-            reaches[k] = (np.einsum("ki,ki->i", chances, logits) - logits.min(axis=0)).max()
+        at_once = 1 + _CACHED_CELLS // chances.size
+        for first in range(0, len(moves), at_once):
+            some = slice(first, first + at_once)
+            logits = self.contrasts.T @ (shifts[some] + moves[some, :, None])
+            falls = np.einsum("ki,dki->di", chances, logits) - logits.min(axis=1)
+            reaches[some] = falls.max(axis=1)
         return reaches
 
     def bend(self, z: Floats, position: Floats, directions: Floats) -> Floats:

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from leanfit.core.arrays import Floats, Ints
+from leanfit.core.lazy import lazy
 from leanfit.core.problem import Problem
 from leanfit.core.tolerances import DEVIANCE_ERROR
 from leanfit.fitting.batch import Margins
@@ -154,11 +156,11 @@ class JointNeighbours:
     def start_without(self, dropped: Ints) -> Floats:
         """The forecast position, for all columns, of the model without these."""
         start = self.fitter.position(None)
-        if self.inverse is not None:
-            move = np.nan_to_num(self._removals(dropped[None])[1][0])
-            start[self.fitter.parameters(self.columns)] = (
-                self.point.position + self.point.step + move
-            )
+        if self.inverse is not None and len(dropped):
+            at = self.sample.places(self.columns.searchsorted(dropped))
+            rows, position = self.inverse[at], self.point.position + self.point.step
+            _, multipliers, failed = lapack.dposv(rows[:, at], position[at])
+            start[self._parameters] = position if failed else position - multipliers @ rows
         return start
 
     def without(self, dropped: Ints) -> Fit:
@@ -168,6 +170,10 @@ class JointNeighbours:
             self.sample, self.start_without(dropped), fitter.center, fitter.scale
         )
         return Fit(self.columns, coef[self.columns], level, self.minimum)
+
+    @lazy
+    def _parameters(self) -> Ints:
+        return self.fitter.parameters(self.columns)
 
     def _removals(self, columns: Ints) -> tuple[Floats, Floats]:
         """Each group's Wald statistic, and the move that sets its slopes to 0. NaN if unsound."""

@@ -75,12 +75,12 @@ class Expansion:
         newton.converge()
         return newton.sums
 
-    @property
+    @lazy
     def decrement(self) -> float:
         """What the step promises to take off the deviance."""
         return float(self.score @ self.step)
 
-    @property
+    @lazy
     def lower(self) -> float:
         """No position has a lower deviance."""
         if not self.sound or self.reach > 1:

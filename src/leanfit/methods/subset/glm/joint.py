@@ -27,6 +27,8 @@ _FEW_TERMS = 16
 # A node's own model is fitted until a step promises no more deviance than this, for each unit of
 # a row's weight, unless it may be an incumbent.
 _ROUGH = 0.5
+# That shrinks to this share if it leaves the model without a bound.
+_CLOSER = 0.02
 # Nominal seconds of a node's branching, and the rounds of swaps about the best model.
 _BRANCHING, _ROUNDS = 6e-4, 20
 
@@ -90,6 +92,8 @@ class JointEngine:
             )
             seconds *= steps
         point = signed or fitter.settled(columns, node.position, rough, node.cutoff)
+        if not signed and point.sound and point.reach > 1:  # as yet there is no bound
+            point = point.converged(_CLOSER * rough, node.cutoff)
         if (lower := point.lower) > node.cutoff:
             return Examined(seconds)
         if lower <= max(node.own_cutoff, 0):
@@ -97,6 +101,8 @@ class JointEngine:
             fit = fitter.fit_of(columns, ordinary)
             lower = max(lower, float(fitter.lowered(np.array(fit.deviance))))
             seconds *= 12 if fit.diverges or not point.sound else 2
+        if not len(node.free):
+            return Examined(seconds + _BRANCHING, fit)
         near = JointNeighbours(fitter, columns, point, lower)
         drops = near.dropping(_grouped(columns, self.terms.owner, node.free))
         owners = self.terms.owner[columns]

@@ -34,20 +34,21 @@ class Examined(NamedTuple):
 
 
 def open_singly(examine: Callable[[Node], Examined], tree: TreeLimits, nodes: GlmNodes) -> Opened:
-    families, models, seconds = [], [], []
+    families, parents, models, seconds = [room_for(0, nodes)], [], [], []
     for m, (state, *limits) in enumerate(zip(nodes.state, *cutoffs(nodes, tree), strict=True)):
         members, free = state != OUT, np.flatnonzero(state == FREE)
         found = examine(Node(members, free, nodes.position[m], *limits))
         seconds.append(found.seconds)
         models += [(members, found.fit)] if found.fit else []
-        families.append(_children(tree, take(nodes, np.array([m])), free, found))
-    parents = np.repeat(np.arange(len(families)), [len(each.state) for each in families])
-    return Opened(joined(families), parents, models, np.array(seconds))
+        if found.drops is not None and len(free):
+            node = GlmNodes._make(part[m : m + 1] for part in nodes)
+            families.append(_children(tree, node, free, found))
+            parents += [m] * len(families[-1].state)
+    return Opened(joined(families), np.array(parents, np.int64), models, np.array(seconds))
 
 
 def _children(tree: TreeLimits, node: GlmNodes, free: Ints, found: Examined) -> GlmNodes:
-    if found.drops is None or not len(free):
-        return room_for(0, node)
+    assert found.drops is not None
     lower, estimate = found.drops
     order, children = np.argsort(-estimate, kind="stable"), room_for(len(free), node)
     scratch = np.empty(tree.charges.sum())
