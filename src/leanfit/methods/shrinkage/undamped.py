@@ -14,15 +14,22 @@ from leanfit.methods.shrinkage.kernels.following import BRISK, CAUTION, MOST_STE
 from leanfit.methods.shrinkage.kernels.penalty import Points
 from leanfit.methods.shrinkage.objective import ROUGH_UNTIL, Objective, group_norms
 from leanfit.methods.shrinkage.quadratic import QuadraticModel
+from leanfit.methods.shrinkage.stacked import StackedModel
+
+# A joint likelihood's Hessian changes too much along the path to serve more lambdas than this.
+_JOINT_RUN = 12
 
 
 def full_newton(
     objective: Objective, lambdas: Floats, start: Floats, goal: float
 ) -> tuple[Floats, Floats]:
-    """Coefficients for each lambda, and an estimate of their objective's excess over the least.
+    """Coefficients for some first lambdas, and an estimate of their objective's excess.
 
     Steps end once that is within `goal`. Where the decrement grows, the last steps are undone.
     """
+    model = QuadraticModel
+    if objective.loss.family.joint:
+        model, lambdas, start = StackedModel, lambdas[:_JOINT_RUN], start[:_JOINT_RUN]
     coef, fallback = start.copy(), start.copy()
     decrements, excess = np.full((2, len(lambdas)), np.inf)
     rough = replace(objective, loss=objective.rough or objective.loss)
@@ -34,7 +41,7 @@ def full_newton(
             coef[rows], excess[rows] = fallback[rows], np.inf
             break
         if quadratic is None or not quadratic.covers(points):
-            quadratic = QuadraticModel(rough, points)
+            quadratic = model(rough, points)
         if quadratic.is_swept:  # sweeps are steered by the duality gap
             break
         targets = quadratic.minima(points, used.loss.rounding)
