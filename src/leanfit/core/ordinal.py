@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from leanfit.core.arrays import Floats
 from leanfit.core.block import Block
 from leanfit.core.classes import ClassLikelihood
 from leanfit.core.joint import Sample, Scores
-from leanfit.core.links import LARGEST_EXPONENT, Log
+from leanfit.core.links import LARGEST_EXPONENT
 from leanfit.core.tolerances import TINY
 
 
@@ -59,6 +60,9 @@ class _CumulativeLogit(Sample):
         super().__init__(block, np.argsort(block.y, kind="stable"))
         self.counts, self.inner_totals = np.bincount(block.y.astype(np.int64)), totals[1:-1]
         self.firsts = np.cumsum(self.counts) - self.counts
+        self.runs = [slice(a, a + c) for a, c in zip(self.firsts, self.counts, strict=True)]
+        # Each row takes the intercepts to the gap between two thresholds.
+        self.gaps = -np.diff(np.eye(len(totals) - 1), axis=0)
         self.null_intercepts = np.log(np.cumsum(totals[:0:-1])[::-1] / np.cumsum(totals[:-1]))
 
     def for_firth(self) -> Sample:
@@ -69,7 +73,7 @@ class _CumulativeLogit(Sample):
         return guarded
 
     def admits(self, intercepts: Floats) -> Any:
-        return (np.diff(intercepts) < 0).all(axis=-1)
+        return (_gaps(intercepts) > 0).all(axis=-1)
 
     def scores(self, intercepts: Floats, eta: Floats, whole: bool = True) -> Scores:
         (short, past), pressure = self._odds(intercepts, eta[:, 0]), self._pressure(intercepts)
@@ -80,20 +84,17 @@ class _CumulativeLogit(Sample):
         short *= self.weights / (1 + short)
         past *= self.weights / (1 + past)
         own = self._by_class(short)[:, 1:] - self._by_class(past)[:, :-1]
-        own[:, :-1] += pressure * self.inner_totals
-        own[:, 1:] -= pressure * self.inner_totals
+        own += pressure * self.inner_totals @ self.gaps
         return Scores(deviance, own, (short - past)[:, None])
 
     def hessian(self, intercepts: Floats, eta: Floats, z: Floats) -> Floats:
         short, past = (self.weights * o / (1 + o) / (1 + o) for o in self._odds(intercepts, eta[0]))
         pressure, r = self._pressure(intercepts), len(intercepts)
-        hessian, gaps = np.empty((r + len(z),) * 2), np.diff(np.eye(r), axis=0)
-        hessian[:r, :r] = np.diag(self._by_class(short)[1:] + self._by_class(past)[:-1])
-        hessian[:r, :r] += gaps.T * (pressure * (1 + pressure) * self.inner_totals) @ gaps
-        for k in range(r):
-            below, above = (
-                slice(self.firsts[c], self.firsts[c] + self.counts[c]) for c in (k, k + 1)
-            )
+        hessian, gaps = np.empty((r + len(z),) * 2), self.gaps
+        hessian[:r, :r] = gaps.T * (pressure * (1 + pressure) * self.inner_totals) @ gaps
+        own = self._by_class(short)[1:] + self._by_class(past)[:-1]
+        for k, (below, above) in enumerate(pairwise(self.runs)):
+            hessian[k, k] += own[k]
             hessian[k, r:] = hessian[r:, k] = z[:, below] @ past[below] + z[:, above] @ short[above]
         scaled = z * np.sqrt(short + past)
         hessian[r:, r:] = scaled @ scaled.T
@@ -103,7 +104,7 @@ class _CumulativeLogit(Sample):
         highest, lowest = shifts.max(axis=(1, 2)), shifts.min(axis=(1, 2))
         logistic = np.maximum(highest + moves.max(axis=1), -lowest - moves.min(axis=1))
         # The conjugate of a gap's term bends twice as fast as that of a logistic one.
-        gaps = 2 * (1 + self._pressure(intercepts)) * np.abs(np.diff(moves))
+        gaps = 2 * (1 + self._pressure(intercepts)) * np.abs(_gaps(moves))
         return np.maximum(logistic, gaps.max(axis=1, initial=0))
 
     def score_residuals(self, intercepts: Floats, eta: Floats, z: Floats) -> Floats:
@@ -115,16 +116,23 @@ class _CumulativeLogit(Sample):
 
     def _odds(self, intercepts: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """Of falling short of each row's class, and of passing it."""
-        never = np.full((*intercepts.shape[:-1], 1), -np.inf)
-        short = np.concatenate([never, -intercepts], axis=-1).repeat(self.counts, axis=-1)
-        past = np.concatenate([intercepts, never], axis=-1).repeat(self.counts, axis=-1)
+        by_class = np.full((2, *intercepts.shape[:-1], len(self.counts)), -np.inf)
+        by_class[0, ..., 1:], by_class[1, ..., :-1] = -intercepts, intercepts
+        odds = by_class.repeat(self.counts, axis=-1)
+        odds[0] -= eta
+        odds[1] += eta
         # Under separation both parts are huge, so only their sum may be capped.
-        return Log().inverse(short - eta), Log().inverse(past + eta)
+        np.exp(np.minimum(odds, LARGEST_EXPONENT, out=odds), out=odds)
+        return odds[0], odds[1]
 
     def _pressure(self, intercepts: Floats) -> Floats:
         """How hard a row of each inner class pushes its thresholds apart."""
-        gaps = -np.diff(intercepts)
+        gaps = _gaps(intercepts)
         return 1 / np.expm1(np.where(gaps > 0, np.minimum(gaps, LARGEST_EXPONENT), np.nan))
 
     def _by_class(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.firsts, axis=-1)
+
+
+def _gaps(intercepts: Floats) -> Floats:
+    return intercepts[..., :-1] - intercepts[..., 1:]

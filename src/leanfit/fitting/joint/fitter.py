@@ -47,6 +47,7 @@ class JointFitter(Margins):
         self.z -= self.center[:, None]
         self.z *= self.scale[:, None]
         self.null = Expansion(self.sample, self.z[:0], self.sample.null_intercepts)
+        self._intercepts = np.arange(len(self.sample.null_intercepts))
         self._latest: dict[bytes, Expansion] = {}
 
     def fits(
@@ -83,7 +84,7 @@ class JointFitter(Margins):
 
     def parameters(self, columns: Ints) -> Ints:
         """Where a model of these columns lies in a position for all of them."""
-        return np.append(np.arange(len(self.sample.null_intercepts)), self.sample.places(columns))
+        return np.concatenate([self._intercepts, self.sample.places(columns)])
 
     def position(self, fit: Fit | None) -> Floats:
         """A fit's position for all the columns; without a fit, a cold start."""
@@ -122,7 +123,8 @@ class JointNeighbours:
         self.fitter, self.sample, self.columns = fitter, fitter.sample, columns
         self.point, self.lower, self.z = point, lower, point.z
         self.minimum = point.deviance - point.decrement
-        self.inverse: Any = np.linalg.inv(point.hessian) if point.sound else None
+        root = point.root if point.sound else None
+        self.inverse: Any = None if root is None else root.T @ root
 
     def adding(self, groups: Groups) -> Forecast:
         """Of the models with each group of further columns."""
@@ -145,12 +147,12 @@ class JointNeighbours:
                 wald, moves = self._removals(columns)
                 reach = point.reaches(moves, self.z)
                 # Any share of a move satisfies the smaller model's score equations.
-                share = np.clip((1 - point.reach) / (reach + 1e-9), 0, 1 / (1 + 0.6 * reach))
+                share = np.minimum(max(1 - point.reach, 0) / (reach + 1e-9), 1 / (1 + 0.6 * reach))
                 length = np.sqrt(max(point.decrement, 0)) + share * np.sqrt(np.abs(wald))
                 excess = inflation(point.reach + share * reach) * (length**2 + 1e-300)
                 rise = share * (2 - share) * wald - excess
                 lower[which] = self.minimum * (1 - DEVIANCE_ERROR) + rise
-                change[which] = np.nan_to_num(wald)
+                change[which] = np.where(np.isnan(wald), 0, wald)
         return Forecast(np.fmax(lower, self.lower), self.minimum + change)
 
     def start_without(self, dropped: Ints) -> Floats:

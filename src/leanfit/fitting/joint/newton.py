@@ -123,7 +123,7 @@ def tolerance_of(sample: Sample) -> float:
 
 
 def null_position(sample: Sample, width: int) -> Floats:
-    return np.append(sample.null_intercepts, np.zeros(width * sample.predictors))
+    return np.concatenate([sample.null_intercepts, np.zeros(width * sample.predictors)])
 
 
 def fit_at(point: Expansion, columns: Ints, center: Floats, scale: Floats) -> Fit:

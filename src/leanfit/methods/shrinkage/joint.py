@@ -30,6 +30,7 @@ from leanfit.methods.shrinkage.solver import Solver
 
 _MOST_CELLS_FILLED = 1 << 27
 _MANY_SLOPES = 60
+_FEW_CELLS = 20_000
 
 
 def densified(problem: Problem, keywords: PenaltyKeywords) -> Problem:
@@ -51,13 +52,13 @@ class JointLoss(Loss):
         self.sample = sample_of(problem, symmetric=True)
         x = problem.rows.block.x[self.sample.order] - scaling.mean
         self.z = np.ascontiguousarray(scaling.scaled(x, x).T)
-        self.is_thin = True  # whether most columns may be out of use
+        self.is_thin = self.z.size > _FEW_CELLS  # whether to look for columns out of use
         self.idle = int(not len(self.sample.null_intercepts))
         self.intercepts = len(self.sample.null_intercepts) + self.idle
 
     def values(self, coef: Floats, whole: bool = True) -> Values:
         sample, gradient, loss = self.sample, np.zeros_like(coef), np.empty(len(coef))
-        z, positions = self._used(coef) if self.is_thin else (self.z, coef[:, self.idle :])
+        z, positions = self._used(coef)
         cells = len(coef) * sample.predictors * self.n
         for some in slices(len(coef), cells // CACHED_CELLS):
             checkpoint()
@@ -73,16 +74,19 @@ class JointLoss(Loss):
     def hessian(self, coef: Floats, columns: Ints) -> Floats:
         m, first = self.sample.predictors, self.intercepts
         slopes = columns[columns >= first] - first
-        own, places = np.unique(slopes // m, return_inverse=True)
+        own = np.unique(slopes // m)
         intercepts, eta = self.sample.predict(*self._used(coef[None]))
         work = self.n * len(columns) ** 2
         hessian = interruptible(work, self.sample.hessian, intercepts[0], eta[0], self.z[own])
         hessian /= self.weight
         if self.idle:
-            hessian = np.pad(hessian, (1, 0))
-            hessian[0, 0] = 1.0
-        wanted = np.append(columns[columns < first], first + places * m + slopes % m)
-        return hessian if len(wanted) == len(hessian) else hessian[np.ix_(wanted, wanted)]
+            slopes_only, hessian = hessian, np.eye(len(hessian) + 1)
+            hessian[1:, 1:] = slopes_only
+        if len(columns) == len(hessian):
+            return hessian
+        places = first + own.searchsorted(slopes // m) * m + slopes % m
+        wanted = np.append(columns[columns < first], places)
+        return hessian[np.ix_(wanted, wanted)]
 
     def has_many_groups(self, coef: Floats) -> bool:
         active = np.count_nonzero(coef)
@@ -100,6 +104,8 @@ class JointLoss(Loss):
 
     def _used(self, coef: Floats) -> tuple[Floats, Floats]:
         """The columns and positions, without the columns that all of them leave out if many."""
+        if not self.is_thin:
+            return self.z, coef[:, self.idle :]
         shape = len(self.z), self.sample.predictors
         used = np.flatnonzero(
             coef[:, self.intercepts :].any(axis=0).reshape(shape) @ np.ones(shape[1])

@@ -12,7 +12,7 @@ from leanfit.core.arrays import Bools, Floats, Ints
 from leanfit.core.lazy import lazy
 from leanfit.core.tolerances import LOSS_ROUNDING, TINY
 from leanfit.methods.shrinkage.kernels.penalty import Points
-from leanfit.methods.shrinkage.objective import by_column, group_norms
+from leanfit.methods.shrinkage.objective import BARRED, by_column, group_norms
 from leanfit.methods.shrinkage.quadratic import QuadraticModel
 
 # With more columns, factoring afresh for each lambda costs too much.
@@ -38,6 +38,8 @@ class StackedModel(QuadraticModel):
         for _ in range(_MOST_GUESSES):
             coef = self._solved(active, direction, bend, linear - l1 * direction, l2)
             result[rows[:, None], self.columns] = coef
+            if not l1.any():  # nothing was guessed
+                return result
             guess = self._guess(coef, linear - coef @ self.hessian, l1)
             cosines = np.where(active & (l1 > 0), (direction * guess[1]) @ self._same, 1)
             going = ((active != guess[0]) | (cosines < _ALIGNED)).any(axis=1)
@@ -60,14 +62,16 @@ class StackedModel(QuadraticModel):
     def _solved(
         self, active: Bools, direction: Floats, bend: Floats, linear: Floats, l2: Floats
     ) -> Floats:
-        (first, second), coef = self._pairs, np.zeros(active.shape)
-        across = (first == second) - direction[:, first] * direction[:, second]
-        matrices = self.hessian * (active[:, :, None] & active[:, None])
-        matrices[:, first, second] += bend[:, first] * across
-        np.einsum("kjj->kj", matrices)[:] += l2 + ~active
-        for matrix, target, row in zip(matrices, linear * active, coef, strict=True):
-            row[:] = lapack.dposv(matrix.T, target, lower=1, overwrite_a=1)[1]
-        return coef
+        matrices, coef = self.hessian[None].repeat(len(active), axis=0), linear * active
+        if len(self.penalty.l1) < len(self.columns):
+            first, second = self._pairs
+            across = (first == second) - direction[:, first] * direction[:, second]
+            matrices[:, first, second] += bend[:, first] * across
+        # So steep a wall parts a column from the others, far below rounding.
+        matrices.reshape(len(coef), -1)[:, :: len(self.columns) + 1] += np.where(active, l2, BARRED)
+        for matrix, row in zip(matrices.mT, coef, strict=True):
+            row[:] = lapack.dposv(matrix, row, lower=1, overwrite_a=1)[1]
+        return coef * active
 
     @lazy
     def _is_suited(self) -> bool:

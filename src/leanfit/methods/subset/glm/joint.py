@@ -153,4 +153,6 @@ class JointEngine:
 
 
 def _grouped(columns: Ints, owner: Ints, terms: Ints) -> list[Ints]:
-    return [columns[owner[columns] == term] for term in terms]
+    """Each term's part of these ascending columns."""
+    firsts, ends = owner[columns].searchsorted([terms, terms + 1]).tolist()
+    return [columns[first:end] for first, end in zip(firsts, ends, strict=True)]
