@@ -33,6 +33,8 @@ _AT_ONCE = 32
 _REMEMBERED = 8
 # A quicker step, in nominal seconds, is mostly Python, so that threads would wait for each other.
 _THREAD_SECONDS = 3e-3
+# Under this, the cost of a batch itself is worth spreading over more models.
+_BRIEF_SECONDS = 4e-4
 
 
 class JointFitter(Margins):
@@ -112,7 +114,7 @@ class JointFitter(Margins):
 
     def capacity(self, width: int) -> int:
         """How many models make a thread's share."""
-        return 4
+        return 4 if self.seconds(width) > _BRIEF_SECONDS else 16
 
 
 class JointNeighbours:

@@ -16,8 +16,9 @@ from leanfit.methods.shrinkage.objective import ROUGH_UNTIL, Objective, group_no
 from leanfit.methods.shrinkage.quadratic import QuadraticModel
 from leanfit.methods.shrinkage.stacked import StackedModel
 
-# A joint likelihood's Hessian changes too much along the path to serve more lambdas than this.
-_JOINT_RUN = 12
+# A joint likelihood's Hessian changes too much along the path to serve more lambdas than this:
+# with one slope for each column, and with several.
+_RUN, _GROUPED_RUN = 20, 12
 
 
 def full_newton(
@@ -29,7 +30,8 @@ def full_newton(
     """
     model = QuadraticModel
     if objective.loss.family.joint:
-        model, lambdas, start = StackedModel, lambdas[:_JOINT_RUN], start[:_JOINT_RUN]
+        run = _GROUPED_RUN if objective.loss.family.predictors > 1 else _RUN
+        model, lambdas, start = StackedModel, lambdas[:run], start[:run]
     coef, fallback = start.copy(), start.copy()
     decrements, excess = np.full((2, len(lambdas)), np.inf)
     rough = replace(objective, loss=objective.rough or objective.loss)
