@@ -52,7 +52,7 @@ def abess(x, y, sizes=range(WIDE_SIZES + 1)):
 def swaps(seed):
     x, y = workload("logit-wide", seed)
     seconds, fit = timed_warm(lambda: search(x, y))
-    peer_seconds, chosen = timed(lambda: abess(x, y))
+    peer_seconds, chosen = timed_warm(lambda: abess(x, y))
     peers = [chosen, *(abess(x, y, [size]) for size in (1, 5, 10, 20, WIDE_SIZES))]
     supports = [support for support in peers if len(support)]
     theirs = np.array([lf.fit(x[:, support], y).path["deviance"][0] for support in supports])

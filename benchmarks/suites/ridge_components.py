@@ -65,7 +65,9 @@ def pls_cv(name, seed):
         with redirect_stdout(StringIO()):
             return PLS(algorithm).cross_validate(x, y, 30, labels, errors, n_jobs=1, verbose=0)
 
-    peer_seconds, folds = min((timed_warm(partial(peer, a)) for a in (1, 2)), key=lambda t: t[0])
+    # Its second algorithm squares the condition number, so the first gives the answers.
+    (first, folds), (second, _) = (timed_warm(partial(peer, algorithm)) for algorithm in (1, 2))
+    peer_seconds = min(first, second)
     agrees = np.allclose(fit.path["cv_error"][1:], np.mean(list(folds.values()), axis=0), rtol=1e-8)
     return Result("", seconds, "ikpls", peer_seconds, 2, agrees)
 

@@ -40,7 +40,7 @@ def abess(x, y, sizes=range(WIDE_SIZES + 1)):
 def wide(name, seed):
     x, y = workload(name, seed)
     seconds, fit = timed_warm(lambda: search(x, y))
-    peer_seconds, chosen = timed(lambda: abess(x, y))
+    peer_seconds, chosen = timed_warm(lambda: abess(x, y))
     supports = [chosen, *(abess(x, y, [size]) for size in (1, 5, 10, 20, 35, WIDE_SIZES))]
     theirs = np.array([lf.fit(x[:, support], y).path["deviance"][0] for support in supports])
     ours = fit.path["deviance"][list(map(len, supports))].to_numpy()
