@@ -11,7 +11,7 @@ from leanfit.core.tolerances import DEVIANCE_ERROR, TINY
 from leanfit.fitting.batch import BatchFitter
 from leanfit.fitting.kernels.duality import FORECAST_ERROR
 from leanfit.fitting.kernels.newton import SETTLED, Batch, expand_all, predict
-from leanfit.methods.subset.dominance import dominating_diagonals
+from leanfit.methods.subset.glm.dominance import dominating_diagonals
 from leanfit.methods.subset.glm.fitted import REACH
 from leanfit.methods.subset.glm.kernels.nodes import GlmNodes, TreeLimits
 from leanfit.methods.subset.glm.kernels.perspective import Quadratics, empty_relaxed

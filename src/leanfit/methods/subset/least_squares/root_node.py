@@ -6,7 +6,6 @@ from leanfit.compiled.lanes import aligned, padded
 from leanfit.core.arrays import Floats, Ints
 from leanfit.core.model_space import Rules
 from leanfit.core.tolerances import SUM_ROUNDING
-from leanfit.methods.subset.dominance import dominating_diagonals
 from leanfit.methods.subset.least_squares.kernels import nodes as layout
 from leanfit.methods.subset.least_squares.kernels.nodes import NodeStack
 from leanfit.methods.subset.least_squares.reduction import Branch, Reduction
@@ -16,6 +15,7 @@ from leanfit.methods.subset.least_squares.subtrees import Subtree
 _STACK_CELLS = 1 << 18
 # The dominating diagonal is raised by this share, since the bound divides by what it has to spare.
 _STRICTLY = 1e-6
+_BALANCING_STEPS = 3
 
 
 def subtree_of(branch: Branch, reduction: Reduction, rules: Rules, sizes: int) -> Subtree:
@@ -89,7 +89,11 @@ def _reachable(widths: Ints, count: int) -> list[bool]:
 
 
 def _tight_diagonal(matrix: Floats) -> Floats:
-    """A dominating diagonal, scaled down until it only just exceeds the matrix."""
-    weight = dominating_diagonals(matrix[None])[0]
+    """A small diagonal that only just exceeds a positive definite matrix."""
+    weight = matrix.diagonal().copy()
+    for _ in range(_BALANCING_STEPS):
+        # Columns that load on the leading eigenvectors get more weight, so the rest need less.
+        power = np.linalg.matrix_power(matrix / np.sqrt(np.outer(weight, weight)), 4)
+        weight *= np.einsum("ij,ij->i", power, power) ** (1 / 6)
     largest = np.linalg.eigvalsh(matrix / np.sqrt(np.outer(weight, weight)))[-1]
     return weight * largest * (1 + _STRICTLY)
