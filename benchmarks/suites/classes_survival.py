@@ -11,7 +11,7 @@ import numpy as np
 
 import leanfit as lf
 from harness import Result, timed, timed_in_r, timed_warm
-from workloads import simulate
+from workloads import simulate, workload
 
 FOLDS, PEER_SECONDS, START_UP_SECONDS = 10, 25, 2
 STEPPED = {
@@ -45,6 +45,7 @@ def jobs(seed):
     for family in STEPPED:
         yield f"backward by AIC, {family}, 2,000 x 30", partial(backward, family, seed)
         yield f"exact by default, {family}, 2,000 x 30", partial(exact, family, seed)
+    yield "backward by AIC, ordinal, BEPS", partial(backward, "ordinal", seed, "BEPS")
     for family in ("cox", "multinomial"):
         for rows, columns in ((5000, 50), (300, 3000)):
             name = f"lasso with CV, {family}, {rows:,} x {columns:,}"
@@ -64,8 +65,8 @@ def sample(family, rows, columns, seed):
     return x, (x @ slopes + rng.gumbel(size=(rows, 4))).argmax(axis=1)
 
 
-def backward(family, seed):
-    x, y = sample(family, 2000, 30, seed)
+def backward(family, seed, table=None):
+    x, y = workload(table) if table else sample(family, 2000, 30, seed)
     keywords = {"family": family, "direction": "backward", "by": "aic", "stop": True}
     seconds, fit = timed_warm(lambda: lf.stepwise(x, y, **keywords))
     package, full, response = STEPPED[family]

@@ -6,7 +6,7 @@ import numpy as np
 
 import leanfit as lf
 from harness import Result, timed, timed_in_r, timed_warm
-from workloads import simulate
+from workloads import simulate, workload
 
 FOLDS = 10
 # A peer's search takes longer as terms are less clear. These variances of the linear predictor,
@@ -16,6 +16,10 @@ SIGNALS = {"gamma": 0.15, "negative_binomial": 0.25, "tweedie": 0.35}
 
 def jobs(seed):
     yield "backward by AIC, negative binomial, 2,000 x 30", partial(backward, seed)
+    yield (
+        "backward by AIC, negative binomial, DoctorVisits",
+        partial(backward, seed, "DoctorVisits"),
+    )
     yield "exact by BIC, gamma, 2,000 x 30", partial(exact_gamma, seed)
     for family in ("negative_binomial", "tweedie"):
         yield f"exact by default, {family}, 2,000 x 30", partial(exact, family, seed)
@@ -32,9 +36,9 @@ def sample(family, rows, columns, seed):
     return x, amounts if family == "gamma" else rng.poisson(amounts)
 
 
-def backward(seed):
+def backward(seed, table=None):
     """`step` holds theta while it compares drops. MASS's `stepAIC` does not, and is far slower."""
-    x, y = sample("negative_binomial", 2000, 30, seed)
+    x, y = workload(table) if table else sample("negative_binomial", 2000, 30, seed)
     keywords = {"family": "negative_binomial", "direction": "backward", "by": "aic", "stop": True}
     seconds, fit = timed_warm(lambda: lf.stepwise(x, y, **keywords))
     peer_seconds, terms = timed_in_r(

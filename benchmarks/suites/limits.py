@@ -14,7 +14,7 @@ import pandas as pd
 
 import leanfit as lf
 from harness import Result, once
-from workloads import simulate
+from workloads import simulate, workload
 
 LIMIT_SECONDS, INTERRUPT_AFTER = 2, 1.0
 
@@ -44,6 +44,11 @@ def stores(columns, levels, family, seed, scale=1):
     return data, response(eta.to_numpy(), family, seed)
 
 
+def public_table(name, family, seed, scale=1):
+    x, y = workload(name)
+    return x[::scale], y[::scale]
+
+
 PROBLEMS = {
     "tall, 500,000 x 80": (partial(numbers, 500_000, 80), "gaussian", {}),
     "tall logistic, 500,000 x 40": (partial(numbers, 500_000, 40), "binomial", {}),
@@ -53,6 +58,7 @@ PROBLEMS = {
     "Poisson, 5,000 x 150": (partial(numbers, 5000, 150), "poisson", {}),
     "logistic with folds, 20,000 x 60": (partial(numbers, 20_000, 60), "binomial", {"cv": 10}),
     "leave-one-out, 5,000 x 20": (partial(numbers, 5000, 20), "gaussian", {"cv": "loo"}),
+    "Caravan": (partial(public_table, "Caravan"), "binomial", {}),
     "3,000 levels and 40 columns": (partial(stores, 40, [3000]), "gaussian", {}),
     "3,000 levels and 5 columns, logistic": (partial(stores, 5, [3000]), "binomial", {}),
     "3,000 levels and 40 columns, Poisson": (partial(stores, 40, [3000]), "poisson", {}),

@@ -19,7 +19,7 @@ import numpy as np
 
 import leanfit as lf
 from harness import Result, timed_warm
-from workloads import simulate
+from workloads import simulate, workload
 
 SIZE, PEER_SECONDS = 10, 30
 # A peer's proof counts as finished at this relative gap.
@@ -95,6 +95,12 @@ def default_call(shape, seed):
     return Result("", seconds, remark=f"{len(fit.terms)} terms, {verdict(fit)}")
 
 
+def public_table(name, size):
+    call = partial(lf.best_subset, *workload(name), size=size, penalty=1.0, time_limit=5)
+    seconds, fit = timed_warm(call)
+    return Result("", seconds, remark=verdict(fit))
+
+
 def verdict(fit):
     return "proven" if fit.optimal else f"gap {fit.gap:.3g}"
 
@@ -114,3 +120,4 @@ def jobs(seed):
     for shape in DEFAULT_CALLS:
         name = f"default call, {shape[0]} x {shape[1]}, correlation {shape[3]}"
         yield name, partial(default_call, shape, seed)
+    yield "NCI60, 64 x 6829, size 3, penalty 1", partial(public_table, "NCI60", 3)
