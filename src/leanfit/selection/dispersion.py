@@ -75,7 +75,7 @@ def estimate_dispersion(problem: Problem) -> Dispersion:
     if not sums.overdispersed:
         # Counts have a scale of their own. Shares without their trials, and weights of 1/n, do not.
         return Dispersion(sums.dispersion if countable < problem.n and sums.underdispersed else 1.0)
-    if problem.p <= _SPARSE_SHARE * problem.n and len(models.columns) == problem.p:
+    if models.full and problem.p <= _SPARSE_SHARE * problem.n:
         return Dispersion(sums.dispersion, sums.uneven)
     # Noise terms would fit the largest means, and so hide how much those vary.
     wary = _Residuals.of(problem, models.preliminary(charges=2), repeated)

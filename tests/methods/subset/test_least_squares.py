@@ -40,13 +40,6 @@ def ranked(problem, subsets, by):
     return [subset for *_, subset in sorted(keys)]
 
 
-@pytest.fixture(params=["seeded", "unseeded"])
-def seeding(request, monkeypatch):
-    """Good seeds would hide a bound that prunes too much, so the search also runs without."""
-    if request.param == "unseeded":
-        monkeypatch.setattr(least_squares, "swap_search", lambda *_: None)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_size_equals_enumeration(kind, seeding):
     for seed in range(12):

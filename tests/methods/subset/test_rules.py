@@ -11,7 +11,6 @@ from leanfit.fitting.scoring import Scorer
 from leanfit.methods import enumeration
 from leanfit.methods.keywords import BestSubsetKeywords, SubsetKeywords
 from leanfit.methods.subset import incumbents
-from leanfit.methods.subset.least_squares import engine
 from leanfit.methods.subset.search import best_subset
 from oracles.enumeration import all_subsets, best_of_each_size, random_problem
 from oracles.rules import KINDS, least_squares_by_name, obeys, random_rules
@@ -54,13 +53,6 @@ def solve(problem, rules, task=None, **keywords):
 
 def term_sets(path):
     return [tuple(np.flatnonzero(members).tolist()) for members in path.members]
-
-
-@pytest.fixture(params=["seeded", "unseeded"])
-def seeding(request, monkeypatch):
-    """Good seeds would hide a bound that prunes too much."""
-    if request.param == "unseeded":
-        monkeypatch.setattr(engine, "swap_search", lambda *_: None)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -50,7 +50,7 @@ def point_with_signs(
 
 def _with_linear_term(point: Expansion, multipliers: Floats) -> Expansion:
     tilted = copy(point)
-    del tilted._solution  # of what it has worked out, only the step depends on the score
+    del tilted._solution  # the step depends on the score, as do bounds, which nobody has read yet
     tilted.deviance = point.deviance + 2 * float(multipliers @ point.position)
     tilted.score = point.score - multipliers
     return tilted
